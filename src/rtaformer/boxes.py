@@ -1,0 +1,29 @@
+"""Boxes as NumPy arrays of corners: x1, y1, x2, y2 on the last axis."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+
+
+def area(boxes: Floats, extra: float = 0.0) -> Floats:
+    return (boxes[..., 2] - boxes[..., 0] + extra) * (boxes[..., 3] - boxes[..., 1] + extra)
+
+
+def iou(first: Floats, second: Floats, extra: float = 0.0) -> Floats:
+    """Overlap of every box [N, 4] with every box [M, 4], as [N, M]. `extra` is added to every side's length."""
+    return paired_iou(first[:, None], second[None], extra)
+
+
+def paired_iou(a: Floats, b: Floats, extra: float = 0.0) -> Floats:
+    width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0]) + extra
+    height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1]) + extra
+    shared = np.maximum(width, 0) * np.maximum(height, 0)
+    return shared / np.maximum(area(a, extra) + area(b, extra) - shared, 1e-30)
+
+
+def clip(boxes: Floats, size: tuple[float, float]) -> Floats:
+    """Cut boxes to a picture of this width and height."""
+    return np.minimum(np.maximum(boxes, 0), size * 2)

@@ -1,0 +1,1 @@
+"""Label and prediction files, and the pictures that they name."""

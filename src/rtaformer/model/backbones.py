@@ -1,0 +1,47 @@
+"""The frozen backbones. Each turns normalised pixels [B, 3, H, W] into a grid of tokens [B, h, w, width]."""
+
+import torch
+from torch import Tensor, nn
+from transformers import Dinov2Config, Dinov2Model, ResNetConfig, ResNetModel
+
+from rtaformer.config import BackboneConfig
+
+
+class Dinov2(nn.Module):
+    multiple = 14
+    """Each side of a picture must be a multiple of this; the model would drop the rest unseen."""
+
+    def __init__(self, config: BackboneConfig) -> None:
+        super().__init__()
+        self.width = config.width
+        self.model = Dinov2Model(
+            Dinov2Config(
+                hidden_size=config.width,
+                num_hidden_layers=config.depth,
+                num_attention_heads=config.width // 64,
+                image_size=518,
+            )
+        )
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        patches = self.model(pixels).last_hidden_state[:, 1:]
+        return patches.unflatten(1, (pixels.shape[2] // self.multiple, -1))
+
+
+class ResNet50(nn.Module):
+    multiple = 1
+    width = 2048
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = ResNetModel(ResNetConfig())
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        grid = self.model(pixels.contiguous(memory_format=torch.channels_last)).last_hidden_state
+        return grid.permute(0, 2, 3, 1)
+
+
+def empty_backbone(config: BackboneConfig) -> Dinov2 | ResNet50:
+    """The backbone's shape, with no memory behind it until `pretrained.borrow` gives it weights."""
+    with torch.device("meta"):
+        return Dinov2(config) if config.kind == "dinov2" else ResNet50()

@@ -1,0 +1,133 @@
+"""The one network class. `parse` reads each frame once; `refine` adds time from the parsed frames."""
+
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from rtaformer.config import ModelConfig
+from rtaformer.model.backbones import empty_backbone
+from rtaformer.model.detector import DetectorHeads, SubjectContext
+from rtaformer.model.heads import PairHeads, Pairs
+from rtaformer.model.layers import zero
+from rtaformer.model.prior import Guess, PairPrior
+from rtaformer.model.spatial import Encoder, InstancePairDecoder, Memory, RelationContextDecoder
+from rtaformer.model.temporal import TemporalAggregation
+from rtaformer.model.tensors import Features, Prediction, Queries, best_objects
+from rtaformer.model.window import Window
+
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Network(nn.Module):
+    """Built without its borrowed weights; `pretrained.borrow` loads those."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config = config
+        spatial, vocabulary = config.spatial, config.vocabulary
+        self.backbone = empty_backbone(config.backbone)
+        self.encoder = Encoder(self.backbone.width, spatial)
+        self.pair_decoder = InstancePairDecoder(spatial)
+        self.pair_heads = (
+            DetectorHeads(config) if config.borrows_detector else PairHeads(spatial.width, len(vocabulary.objects))
+        )
+        self.prior = PairPrior(config.prior, vocabulary) if config.prior else None
+        if spatial.relation_layers:
+            self.context = SubjectContext(config) if config.borrows_detector else None
+            self.relation_decoder = RelationContextDecoder(spatial)
+            self.predicate_head = nn.Linear(spatial.width, len(vocabulary.predicates))
+            if self.prior:
+                zero(self.predicate_head)
+        self.temporal = TemporalAggregation(config) if config.temporal else None
+        for module in self.borrowed():
+            module.requires_grad_(False).eval()
+
+    def borrowed(self) -> list[nn.Module]:
+        """The parts that come from another checkpoint. They are never trained and never stored."""
+        if isinstance(self.pair_heads, DetectorHeads):
+            return [self.backbone, self.encoder, self.pair_decoder, self.pair_heads.category, self.pair_heads.box]
+        return [self.backbone]
+
+    def own_parameters(self) -> dict[str, nn.Parameter]:
+        """What training makes, and a model folder holds."""
+        borrowed = {id(parameter) for module in self.borrowed() for parameter in module.parameters()}
+        return {name: parameter for name, parameter in self.named_parameters() if id(parameter) not in borrowed}
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.borrowed():
+            module.eval()
+        return self
+
+    @property
+    def device(self) -> torch.device:
+        return self.pair_decoder.positions.device
+
+    def parse(self, pixels: Tensor, aspect: Tensor | None = None) -> Queries:
+        """RGB bytes [B, 3, H, W] to each frame's queries. `aspect` [B] is the pictures' shape before resizing."""
+        return self.read(self.encode(pixels, aspect))[-1]
+
+    def refine(self, window: Window) -> Prediction:
+        """The key frames' prediction, in the light of the other frames."""
+        return self.temporal(window) if self.temporal else window.current[:, 0]
+
+    @torch.no_grad()
+    def encode(self, pixels: Tensor, aspect: Tensor | None = None) -> Features:
+        """The frozen first half of `parse`, which training can cache."""
+        mean, deviation = (torch.tensor(values, device=pixels.device)[:, None, None] for values in (MEAN, DEVIATION))
+        grid = self.backbone((pixels / 255 - mean) / deviation)
+        frames, rows, columns, _ = grid.shape
+        axes = [torch.arange(1, count + 1, device=grid.device) / count for count in (rows, columns)]
+        places = torch.stack(torch.meshgrid(axes, indexing="ij"), -1).flatten(0, 1).expand(frames, -1, -1)
+        if aspect is None:
+            aspect = places.new_full((frames,), pixels.shape[3] / pixels.shape[2])
+        if not self.config.borrows_detector:
+            return Features(grid.flatten(1, 2), places, aspect)
+        memory = self.encoder(grid.flatten(1, 2), places, padded=False)
+        return Features(memory.tokens, places, aspect, self.pair_decoder(memory)[-1])
+
+    def read(self, features: Features, every_layer: bool = False) -> list[Queries]:
+        """The second half of `parse`: the last layer's queries or, for the auxiliary losses, every layer's."""
+        padded = self.config.picture.keep_aspect
+        content = None
+        if features.pair is None:
+            memory = self.encoder(features.tokens, features.places, padded)
+            pair_layers = self.pair_decoder(memory)[0 if every_layer else -1 :]
+            found = [self.pair_heads(pair) for pair in pair_layers]
+            guesses = [self._guess(pairs, features.aspect) for pairs in found]
+        else:
+            memory, pair_layers = Memory.at(features.tokens, features.places, padded), [features.pair]
+            with torch.no_grad():
+                pairs, subjects = self.pair_heads(features.pair, features.aspect, self.prior)
+            found, guesses = [pairs], [self._guess(pairs, features.aspect)]
+            if self.config.spatial.relation_layers and self.context:
+                content = self.context(features.pair, subjects, pairs, guesses[0])
+
+        relation_layers = []
+        if self.config.spatial.relation_layers:
+            relation_layers = self.relation_decoder(pair_layers[-1], memory, content)
+        layers = []
+        # The two decoders' layers go together from the last one back; a shallower one repeats its first.
+        for back in range(len(pair_layers), 0, -1):
+            pair, guess = pair_layers[-back], guesses[-back]
+            relation = relation_layers[-min(back, len(relation_layers))] if relation_layers else pair
+            logits = self.predicate_head(relation) if relation_layers else 0
+            prior_logits = guess.predicate_logits if guess else torch.zeros_like(torch.as_tensor(logits))
+            layers.append(Queries(*found[-back], logits + prior_logits, pair, relation, prior_logits))
+        return layers
+
+    @torch.no_grad()
+    def _guess(self, pairs: Pairs, aspect: Tensor) -> Guess | None:
+        """The prior learns from true boxes alone, so it stays an honest baseline for the rest."""
+        if self.prior is None:
+            return None
+        _, objects = best_objects(pairs.object_logits)
+        return self.prior(pairs.subject_boxes, pairs.object_boxes, objects, aspect[:, None])
+
+    def start_temporal(self) -> None:
+        """Give phase two its own copy of the heads, so that it starts with phase one's predictions."""
+        assert self.temporal
+        self.temporal.predicate_head.load_state_dict(self.predicate_head.state_dict())
+        if self.temporal.pair_heads:
+            self.temporal.pair_heads.load_state_dict(self.pair_heads.state_dict())

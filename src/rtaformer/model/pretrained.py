@@ -1,0 +1,107 @@
+"""Loads the borrowed parts of a network from their published checkpoints."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+from transformers import Dinov2Model
+from transformers.utils import logging
+
+from rtaformer import hub
+from rtaformer.errors import InputError, located
+from rtaformer.model.network import Network
+
+# From the keys of facebook/detr-resnet-50 to ours, applied in order. transformers' own loader needs timm.
+_DETR_KEYS = [
+    (r"^model\.backbone\.conv_encoder\.model\.", "backbone.model."),
+    (r"model\.conv1", "model.embedder.embedder.convolution"),
+    (r"model\.bn1", "model.embedder.embedder.normalization"),
+    *((rf"model\.layer{n + 1}\.", f"model.encoder.stages.{n}.layers.") for n in range(4)),
+    *((rf"\.conv{n + 1}\.", f".layer.{n}.convolution.") for n in range(3)),
+    *((rf"\.bn{n + 1}\.", f".layer.{n}.normalization.") for n in range(3)),
+    (r"downsample\.0", "shortcut.convolution"),
+    (r"downsample\.1", "shortcut.normalization"),
+    (r"^model\.input_projection", "encoder.projection"),
+    (r"^model\.encoder", "encoder"),
+    (r"^model\.decoder\.layernorm", "pair_decoder.norm"),
+    (r"^model\.decoder", "pair_decoder"),
+    (r"^model\.query_position_embeddings\.weight", "pair_decoder.positions"),
+    ("self_attn", "own"),
+    ("encoder_attn", "cross"),
+    ("final_layer_norm", "feedforward_norm"),
+    ("_layer_norm", "_norm"),
+    ("q_proj", "query"),
+    ("k_proj", "key"),
+    ("v_proj", "value"),
+    ("out_proj", "out"),
+    ("fc1", "feedforward.0"),
+    ("fc2", "feedforward.3"),
+    ("class_labels_classifier", "pair_heads.category"),
+    *((rf"bbox_predictor\.layers\.{n}", f"pair_heads.box.{3 * n}") for n in range(3)),
+]
+
+
+def borrow(network: Network) -> Network:
+    """Fill in the frozen weights, downloading them on first use."""
+    backbone = network.config.backbone
+    with located("backbone"):
+        folder = hub.fetch(backbone.id)
+        try:
+            weights = _dinov2(folder) if backbone.kind == "dinov2" else _detr(folder)
+        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+            raise InputError(f"{backbone.id} cannot be read as {backbone.kind}: {error}") from None
+        own = network.own_parameters()
+        wanted = {name: value for name, value in network.state_dict().items() if name not in own}
+        weights |= {name: torch.tensor(0) for name in wanted if name.endswith("num_batches_tracked")}
+        if fault := mismatch(wanted, weights):
+            raise InputError(f"{backbone.id} does not fit the configuration: {fault}")
+    network.load_state_dict(weights, strict=False, assign=True)
+    return network
+
+
+def mismatch(wanted: dict[str, Tensor], found: dict[str, Tensor]) -> str | None:
+    """The first way in which stored weights differ from a network's, if any."""
+    for name, value in wanted.items():
+        if name not in found:
+            return f"{name} is missing"
+        if found[name].shape != value.shape:
+            return f"{name} has shape {list(found[name].shape)}, where {list(value.shape)} is needed"
+    return next((f"{name} has no place in the network" for name in found if name not in wanted), None)
+
+
+def _detr(folder: Path) -> dict[str, Tensor]:
+    weights = {}
+    for name, value in load_file(folder / hub.WEIGHTS).items():
+        for pattern, replacement in _DETR_KEYS:
+            name = re.sub(pattern, replacement, name)
+        if name == "encoder.projection.weight":
+            value = value.flatten(1)
+        weights[name] = value.contiguous(memory_format=torch.channels_last) if value.ndim == 4 else value
+    return weights
+
+
+def _dinov2(folder: Path) -> dict[str, Tensor]:
+    with _quiet():
+        model, report = Dinov2Model.from_pretrained(
+            folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True
+        )
+    if report["missing_keys"]:
+        raise ValueError(f"{min(report['missing_keys'])} is missing")
+    return {f"backbone.model.{name}": value for name, value in model.state_dict().items()}
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """No loading bar from transformers, which would also write to pipes."""
+    shown = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if shown:
+            logging.enable_progress_bar()

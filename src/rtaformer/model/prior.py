@@ -1,0 +1,87 @@
+"""What boxes alone say about a pair. It needs no pixels, so boxes-only labels train it. Not in the paper."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from rtaformer.config import PriorConfig
+from rtaformer.model.geometry import area, from_corners, intersection, to_corners
+from rtaformer.model.layers import mlp
+from rtaformer.vocabulary import Vocabulary
+
+GEOMETRY = 16
+
+
+def pair_geometry(subject: Tensor, thing: Tensor, aspect: Tensor) -> Tensor:
+    """[..., GEOMETRY] numbers that stay the same when the scene is moved, scaled or mirrored."""
+    stretch = torch.stack([aspect, torch.ones_like(aspect)] * 2, -1)
+    subject, thing = torch.broadcast_tensors(subject * stretch, thing * stretch)
+    subject, thing = (torch.cat([box[..., :2], box[..., 2:].clamp(min=1e-3)], -1) for box in (subject, thing))
+    (sx, sy, sw, sh), (ox, oy, ow, oh) = subject.unbind(-1), thing.unbind(-1)
+    across, down, unit = (ox - sx).abs(), oy - sy, (sw * sh).sqrt()
+    shared = intersection(subject, thing)
+    offsets = [
+        across / sw,
+        down / sh,
+        across / ow,
+        down / oh,
+        (across - (sw + ow) / 2) / unit,  # the gap between them, sideways
+        (down.abs() - (sh + oh) / 2) / unit,  # and upwards
+        (down + (sh - oh) / 2) / sh,  # top to top
+        (down - (sh - oh) / 2) / sh,  # bottom to bottom
+        (down + (sh - oh) / 2) / sw,  # top to top in body widths, which a cut-off body keeps
+    ]
+    ratios = [sw / sh, ow / oh, ow / sw, oh / sh]
+    overlaps = [shared / area(subject), shared / area(thing), shared / (area(subject) + area(thing) - shared)]
+    parts = (2 * torch.stack(offsets, -1)).asinh(), torch.stack(ratios, -1).log(), 2 * torch.stack(overlaps, -1)
+    return torch.cat(parts, -1)
+
+
+class Guess(NamedTuple):
+    predicate_logits: Tensor
+    """[..., P]"""
+    engaged: Tensor
+    """[...] the logit that this subject does something with this object."""
+    hidden: Tensor
+    """[..., width]"""
+
+
+class PairPrior(nn.Module):
+    """An MLP on the object's class and the two boxes' relative geometry."""
+
+    def __init__(self, config: PriorConfig, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self.objects = nn.Embedding(len(vocabulary.objects), config.width)
+        nn.init.normal_(self.objects.weight, std=0.1)
+        self.geometry = nn.Linear(GEOMETRY, config.width)
+        self.body = nn.Sequential(
+            nn.ReLU(), nn.Dropout(config.dropout), nn.Linear(config.width, config.width), nn.ReLU()
+        )
+        self.out = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(config.width, len(vocabulary.predicates) + 1))
+
+    def forward(self, subject_boxes: Tensor, object_boxes: Tensor, objects: Tensor, aspect: Tensor) -> Guess:
+        geometry = pair_geometry(subject_boxes.float(), object_boxes.float(), aspect)
+        hidden = self.body(self.objects(objects) + self.geometry(geometry))
+        logits = self.out(hidden)
+        return Guess(logits[..., :-1], logits[..., -1], hidden)
+
+
+class Ground(nn.Module):
+    """From a person's box: is the ground under them in the picture, and where?"""
+
+    def __init__(self, config: PriorConfig) -> None:
+        super().__init__()
+        self.body = mlp(12, config.width, config.width, 5)
+
+    def forward(self, people: Tensor, aspect: Tensor) -> tuple[Tensor, Tensor]:
+        """People [..., 4] to the ground's logit [...] and box [..., 4]."""
+        corners = to_corners(people).clamp(0, 1)
+        size = people[..., 2:].clamp(min=1e-3).log()
+        shape = size[..., :1] - size[..., 1:] + aspect.log()[..., None]
+        cut_off = torch.exp(-50 * torch.cat([corners[..., :2], 1 - corners[..., 2:]], -1))
+        wide = aspect.log()[..., None].expand_as(shape)
+        out = self.body(torch.cat([4 * corners - 2, size + 1, shape, wide, cut_off], -1))
+        left, right, top, bottom = out[..., 1:].sigmoid().unbind(-1)
+        box = torch.stack([left, top * bottom, left + (1 - left) * right, bottom], -1)
+        return out[..., 0], from_corners(box)

@@ -1,0 +1,80 @@
+"""Spatial parsing: the encoder, the Instance-Pair Decoder and the Relation Context Decoder."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from rtaformer.config import SpatialConfig
+from rtaformer.model.layers import Layer, sine_positions
+
+
+@dataclass
+class Memory:
+    """The encoded picture, which both decoders read."""
+
+    tokens: Tensor
+    """[B, N, D]"""
+    positions: Tensor
+    """[B, N, D]"""
+    visible: Tensor | None
+    """[B, N], false for padding."""
+
+    @classmethod
+    def at(cls, tokens: Tensor, places: Tensor, padded: bool) -> "Memory":
+        return cls(tokens, sine_positions(places, tokens.shape[-1]), places[..., 0] > 0 if padded else None)
+
+
+class Encoder(nn.Module):
+    def __init__(self, backbone_width: int, config: SpatialConfig) -> None:
+        super().__init__()
+        self.projection = nn.Linear(backbone_width, config.width)
+        self.layers = nn.ModuleList(
+            Layer(config.width, config.heads, config.feedforward, config.dropout, cross=False)
+            for _ in range(config.encoder_layers)
+        )
+
+    def forward(self, tokens: Tensor, places: Tensor, padded: bool) -> Memory:
+        memory = Memory.at(self.projection(tokens), places, padded)
+        for layer in self.layers:
+            memory.tokens = layer(memory.tokens, memory.positions, visible=memory.visible)
+        return memory
+
+
+class Decoder(nn.Module):
+    def __init__(self, config: SpatialConfig, depth: int, feedforward: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(
+            Layer(config.width, config.heads, feedforward, config.dropout, cross=True) for _ in range(depth)
+        )
+        self.norm = nn.LayerNorm(config.width)
+
+    def decode(self, content: Tensor, positions: Tensor, memory: Memory) -> list[Tensor]:
+        """Every layer's queries [B, Q, D], first layer first."""
+        outputs = []
+        for layer in self.layers:
+            content = layer(content, positions, memory.tokens, memory.positions, memory.visible)
+            outputs.append(self.norm(content))
+        return outputs
+
+
+class InstancePairDecoder(Decoder):
+    """Each of Q learned positions becomes one candidate subject-object pair."""
+
+    def __init__(self, config: SpatialConfig) -> None:
+        super().__init__(config, config.pair_layers, config.feedforward)
+        self.positions = nn.Parameter(torch.randn(config.queries, config.width))
+
+    def forward(self, memory: Memory) -> list[Tensor]:
+        positions = self.positions.expand(memory.tokens.shape[0], -1, -1)
+        return self.decode(torch.zeros_like(positions), positions, memory)
+
+
+class RelationContextDecoder(Decoder):
+    """Reads each pair's relation. The pair is its query's position; the content starts from zero."""
+
+    def __init__(self, config: SpatialConfig) -> None:
+        super().__init__(config, config.relation_layers, config.relation_feedforward)
+
+    def forward(self, pair: Tensor, memory: Memory, content: Tensor | None = None) -> list[Tensor]:
+        return self.decode(torch.zeros_like(pair) if content is None else content, pair, memory)

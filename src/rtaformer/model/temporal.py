@@ -1,0 +1,79 @@
+"""Disentangled Temporal Aggregation (DTA): what things are and how they relate are pooled apart."""
+
+import torch
+from torch import Tensor, nn
+
+from rtaformer.config import ModelConfig, SpatialConfig, TemporalConfig
+from rtaformer.model.delta import DeltaInjection, Displacement
+from rtaformer.model.geometry import take
+from rtaformer.model.heads import PairHeads, Pairs
+from rtaformer.model.layers import Layer
+from rtaformer.model.tensors import Prediction, Queries, best_objects, predicate_probabilities
+from rtaformer.model.window import Window
+from rtaformer.vocabulary import Vocabulary
+
+
+def relation_rank(references: Queries, rho: Tensor, saliency: float, vocabulary: Vocabulary) -> Tensor:
+    """[B, T, Q]: OED's product of confidences, raised for the queries that moved more than their frame's mean."""
+    rank, _ = best_objects(references.object_logits)
+    probabilities = predicate_probabilities(references.predicate_logits, vocabulary)
+    for span in vocabulary.spans:
+        rank = rank * probabilities[..., span].amax(-1)
+    return rank * (1 + saliency * rho / rho.mean((1, 2), keepdim=True))
+
+
+class Aggregator(nn.Module):
+    """One stream. Each layer lets the key frame's queries read a smaller, better share of the references."""
+
+    def __init__(self, width: int, spatial: SpatialConfig, config: TemporalConfig) -> None:
+        super().__init__()
+        self.keep = config.keep
+        self.layers = nn.ModuleList(
+            Layer(width, spatial.heads, config.feedforward, spatial.dropout, cross=True, identity=True)
+            for _ in config.keep
+        )
+
+    def forward(self, queries: Tensor, rank: Tensor) -> Tensor:
+        """Queries [B, T, Q, D] and the references' rank [B, T - 1, Q] to the key frame's [B, Q, D]."""
+        key, references = queries[:, 0], queries[:, 1:].flatten(1, 2)
+        references = take(references, rank.flatten(1).argsort(dim=1, descending=True, stable=True))
+        for layer, share in zip(self.layers, self.keep, strict=True):
+            key = layer(key, memory=references[:, : max(1, round(share * references.shape[1]))])
+        return key
+
+
+class TemporalAggregation(nn.Module):
+    """All that phase two trains: TADI, the streams, and a second copy of the heads."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        assert config.temporal
+        self.config, self.vocabulary = config.temporal, config.vocabulary
+        width, streams, injection = config.spatial.width, self.config.streams, self.config.injection
+        self.injection = None if injection == "none" else DeltaInjection(width, injection)
+        if streams == "joint":
+            self.joint_stream = Aggregator(2 * width, config.spatial, self.config)
+        else:
+            self.relation_stream = Aggregator(width, config.spatial, self.config)
+        if streams == "both":
+            self.instance_stream = Aggregator(width, config.spatial, self.config)
+        self.pair_heads = None if streams == "relation" else PairHeads(width, len(self.vocabulary.objects))
+        self.predicate_head = nn.Linear(width, len(self.vocabulary.predicates))
+
+    def forward(self, window: Window) -> Prediction:
+        frames = window.current
+        key, references = frames[:, 0], frames[:, 1:]
+        change = Displacement.between(window.previous, frames)
+        relations = self.injection(frames.relation, change) if self.injection else frames.relation
+        rank = relation_rank(references, change.rho[:, 1:], self.config.saliency, self.vocabulary)
+
+        if self.config.streams == "joint":
+            pair, relation = self.joint_stream(torch.cat([frames.pair, relations], -1), rank).chunk(2, -1)
+        else:
+            pair, relation = key.pair, self.relation_stream(relations, rank)
+        if self.config.streams == "both":
+            pair = self.instance_stream(frames.pair, best_objects(references.object_logits)[0])
+
+        unchanged = Pairs(key.subject_boxes, key.object_boxes, key.object_logits)
+        pairs: Pairs = self.pair_heads(pair) if self.pair_heads else unchanged
+        return Prediction(*pairs, self.predicate_head(relation) + key.prior_logits)

@@ -1,0 +1,89 @@
+"""What the network's steps hand to each other."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from rtaformer.vocabulary import Vocabulary
+
+
+@dataclass
+class Tensors:
+    """Tensors that share their leading axes."""
+
+    def items(self) -> dict[str, Tensor]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        return type(self)(**{name: change(value) for name, value in self.items().items()})
+
+    def __getitem__(self, index: Any) -> Self:
+        return self.map(lambda value: value[index])
+
+    def to(self, device: torch.device) -> Self:
+        return self.map(lambda value: value.to(device))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self], how: Callable[[list[Tensor]], Tensor] = torch.stack) -> Self:
+        return cls(**{name: how([getattr(part, name) for part in parts]) for name in parts[0].items()})
+
+
+@dataclass
+class Features(Tensors):
+    """What the frozen part of the network makes of each frame."""
+
+    tokens: Tensor
+    """[B, N, width]"""
+    places: Tensor
+    """[B, N, 2] each token's y and x in (0, 1], and 0 for padding."""
+    aspect: Tensor
+    """[B] width over height of the picture before it was resized."""
+    pair: Tensor | None = None
+    """[B, Q, D] from a borrowed detector, whose tokens are then its encoder's output."""
+
+    @classmethod
+    def pad(cls, frames: Sequence[Self]) -> Self:
+        """Batch single frames, which may differ in shape."""
+        return cls.join(frames, lambda parts: pad_sequence(parts, True) if parts[0].ndim else torch.stack(parts))
+
+
+@dataclass
+class Prediction(Tensors):
+    subject_boxes: Tensor
+    """[B, Q, 4]"""
+    object_boxes: Tensor
+    """[B, Q, 4]"""
+    object_logits: Tensor
+    """[B, Q, C + 1]; the last is "no object"."""
+    predicate_logits: Tensor
+    """[B, Q, P]"""
+
+
+@dataclass
+class Queries(Prediction):
+    """A parsed frame: its prediction without time, and the queries behind it."""
+
+    pair: Tensor
+    """[B, Q, D]"""
+    relation: Tensor
+    """[B, Q, D]"""
+    prior_logits: Tensor
+    """[B, Q, P] the pair prior's part of `predicate_logits`; zero where the model has none."""
+
+
+def best_objects(object_logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Each query's confidence and class. As in OED, "no object" takes its share and never wins."""
+    confidence, objects = object_logits.float().softmax(-1)[..., :-1].max(-1)
+    return confidence, objects
+
+
+def predicate_probabilities(logits: Tensor, vocabulary: Vocabulary) -> Tensor:
+    parts = [
+        logits[..., span].float().softmax(-1) if family.exclusive else logits[..., span].float().sigmoid()
+        for family, span in zip(vocabulary.families, vocabulary.spans, strict=True)
+    ]
+    return torch.cat(parts, -1)

@@ -1,0 +1,4 @@
+# Injection table: the raw displacement.
+extends: rtaformer-b
+model:
+  temporal: {injection: raw}

@@ -1,0 +1,4 @@
+# Components table: spatial parsing + SSIA.
+extends: rtaformer-b
+model:
+  temporal: null

@@ -1,0 +1,3 @@
+# As published, on ViT-L/14.
+model:
+  backbone: {id: facebook/dinov2-large, width: 1024, depth: 24}

@@ -1,0 +1,46 @@
+"""The base of everything that is read from JSON or YAML, and plain messages for what fails to validate."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from rtaformer.errors import InputError
+
+
+class Strict(BaseModel):
+    """Frozen, finite, and with no unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def from_data(cls, data: Any) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise InputError(_explain(error)) from None
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError as error:
+            raise InputError(_explain(error)) from None
+
+
+def _explain(error: ValidationError) -> str:
+    # A misspelt key is both unknown and missing; its spelling is the more useful half.
+    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    # Parts in angle brackets name the branch of a union, which is no part of the user's file.
+    key = ".".join(str(part) for part in fault["loc"] if not str(part).startswith("<"))
+    match fault["type"]:
+        case "extra_forbidden":
+            return f"unknown key {key!r}"
+        case "missing":
+            return f"{key} is missing"
+        case "json_invalid":
+            return f"not valid JSON ({fault['ctx']['error']})".replace(" line 1 column", " column")
+        case "value_error":
+            message = str(fault["ctx"]["error"])
+        case _:
+            message = f"{fault['msg'][0].lower()}{fault['msg'][1:]} (got {fault['input']!r:.60})"
+    return f"{key}: {message}" if key else message

@@ -1,0 +1,107 @@
+"""What a run keeps on disk to save work: decoded frames, backbone features and parsed queries.
+
+Every entry is a file named by a digest of all that it was made from, so a stale one is never read.
+"""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import torch
+from PIL import Image
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from rtaformer.data.sources import check_size, read_pictures
+from rtaformer.errors import InputError, located
+from rtaformer.files import atomic
+from rtaformer.graph import SceneGraph
+from rtaformer.model.tensors import Tensors
+from rtaformer.progress import track
+from rtaformer.training.views import View
+from rtaformer.video import is_picture, read_picture
+
+T = TypeVar("T", bound=Tensors)
+
+VERSION = 1
+"""Raise it when the code makes something else of the same pictures and weights."""
+_WIDE = {"tokens", "pair", "relation"}  # Stored in half precision.
+
+
+def digest(*parts: object, weights: Iterable[Tensor] = ()) -> str:
+    total = hashlib.blake2b(repr((VERSION, parts)).encode(), digest_size=16)
+    for tensor in weights:
+        total.update(tensor.detach().cpu().contiguous().numpy().data)
+    return total.hexdigest()
+
+
+def frame_digest(graph: SceneGraph, *more: object) -> str:
+    assert graph.source
+    status = graph.source.stat()
+    return digest(str(graph.source.absolute()), status.st_size, status.st_mtime_ns, graph.frame, *more)
+
+
+def require_space(folder: Path, needed: int, what: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise InputError(
+            f"{folder}: {what} would take {needed / 1e9:.1f} GB and {free / 1e9:.1f} GB is free; "
+            "free some space, or put --cache on another disk"
+        )
+
+
+class Pictures:
+    """Any labelled frame's picture, without seeking: videos are decoded once, and their frames stored."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder / "frames"
+
+    def _path(self, graph: SceneGraph) -> Path:
+        assert graph.source
+        return graph.source if is_picture(graph.source) else self.folder / f"{frame_digest(graph)}.png"
+
+    def prepare(self, graphs: Sequence[SceneGraph]) -> list[SceneGraph]:
+        """Store the frames that are not files yet. Returns the lines, each with its picture's size."""
+        missing = [graph for graph in graphs if graph.source and not self._path(graph).exists()]
+        sizes = (graph.size or (640, 480) for graph in missing)
+        require_space(self.folder, sum(2 * width * height for width, height in sizes), "the decoded frames")
+        for graph, picture in track(read_pictures(missing), "Decoding frames", len(missing)):
+            with atomic(self._path(graph)) as draft:
+                picture.save(draft, "PNG", compress_level=1)
+        return [replace(g, size=self.read(g).size) if g.source and g.size is None else g for g in graphs]
+
+    def read(self, graph: SceneGraph) -> Image.Image:
+        with located(graph.origin):
+            return check_size(graph, read_picture(self._path(graph)))
+
+
+class TensorCache(Generic[T]):
+    """One memory-mapped safetensors file per frame and view, made when it is first asked for."""
+
+    def __init__(self, folder: Path, kind: type[T], make: Callable[[SceneGraph, View], T]) -> None:
+        self.folder, self.kind, self.make = folder, kind, make
+
+    def get(self, graph: SceneGraph, view: View) -> T:
+        path = self._path(graph, view)
+        try:
+            stored = load_file(path)
+        except (FileNotFoundError, SafetensorError):  # Not made yet, or cut short by a power failure.
+            made = self.make(graph, view).to(torch.device("cpu")).items()
+            stored = {n: (v.half() if n in _WIDE else v.float()).contiguous().clone() for n, v in made.items()}
+            with atomic(path) as draft:
+                draft.write_bytes(save(stored))
+        return self.kind(**{name: value.float() for name, value in stored.items()})
+
+    def reserve(self, example: SceneGraph, entries: int) -> None:
+        """Refuse to start unless the disk has room for this many entries."""
+        self.get(example, View())
+        made = sum(1 for _ in self.folder.iterdir())
+        size = self._path(example, View()).stat().st_size
+        require_space(self.folder, (entries - made) * size, f"the cache of {self.kind.__name__.lower()}")
+
+    def _path(self, graph: SceneGraph, view: View) -> Path:
+        return self.folder / f"{frame_digest(graph, view)}.safetensors"

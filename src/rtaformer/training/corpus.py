@@ -1,0 +1,102 @@
+"""The label lines that a run learns from, and the order in which it meets them."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from rtaformer.boxes import Ints
+from rtaformer.data.labels import read_labels
+from rtaformer.data.sources import check_sources
+from rtaformer.errors import InputError
+from rtaformer.graph import SceneGraph, by_video
+
+Video = list[SceneGraph]
+
+
+@dataclass(frozen=True)
+class DataSet:
+    folder: Path
+    train: list[SceneGraph]
+    val: list[SceneGraph]
+    digest: str
+    """Of its label files, so that a run can tell when they have changed."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "DataSet":
+        if not folder.is_dir():
+            raise InputError(f"{folder}: not a folder; a data set is a folder that holds train.jsonl")
+        digest, splits = hashlib.sha256(), []
+        for path in (folder / "train.jsonl", folder / "val.jsonl"):
+            data = path.read_bytes() if path.exists() else b""
+            digest.update(data + b"\0")
+            splits.append(read_labels(path) if data.strip() else [])
+            check_sources(graph for graph in splits[-1] if graph.source)
+        if not any(splits):
+            raise InputError(f"{folder}: has no frames in train.jsonl or val.jsonl")
+        return cls(folder, splits[0], splits[1], digest.hexdigest()[:16])
+
+
+def videos(graphs: Sequence[SceneGraph]) -> list[Video]:
+    """The frames that have pictures, video by video."""
+    return list(by_video(graph for graph in graphs if graph.source).values())
+
+
+class Corpus:
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self.sets = [DataSet.read(folder) for folder in folders]
+        vocabularies = [(data.train or data.val)[0].vocabulary for data in self.sets]
+        self.vocabulary = vocabularies[0]
+        for data, vocabulary in zip(self.sets, vocabularies, strict=True):
+            if vocabulary != self.vocabulary:
+                raise InputError(f"{folders[0]} and {data.folder} have different vocabularies; give them the same one")
+        if not any(data.train for data in self.sets):
+            raise InputError(f"{folders[0]}: has no frames in train.jsonl")
+
+    def named(self) -> dict[str, DataSet]:
+        """By folder name, numbered where two share one."""
+        names = [data.folder.resolve().name for data in self.sets]
+        return {
+            name if names.count(name) == 1 else f"{name} ({number})": data
+            for number, (name, data) in enumerate(zip(names, self.sets, strict=True), 1)
+        }
+
+    def interval(self) -> float | None:
+        """The median seconds between adjacent training frames."""
+        gaps = [
+            later.time - earlier.time
+            for data in self.sets
+            for video in videos(data.train)
+            for earlier, later in pairwise(video)
+            if earlier.time is not None and later.time is not None and later.time > earlier.time
+        ]
+        return max(1e-3, round(float(np.median(gaps)), 3)) if gaps else None
+
+
+class Order:
+    """An endless shuffle that depends on the seed and the step alone, so resuming needs no saved position.
+
+    An epoch visits every item. A data set that is n times smaller than the largest is visited √n times.
+    """
+
+    def __init__(self, sizes: Sequence[int], seed: Sequence[int]) -> None:
+        starts = np.cumsum([0, *sizes])
+        visits = [
+            np.tile(np.arange(start, start + size), round(math.sqrt(max(sizes) / size)))
+            for start, size in zip(starts, sizes, strict=False)
+            if size
+        ]
+        self._items, self._seed = np.concatenate(visits), seed
+        self._epoch = lru_cache(2)(self._shuffle)
+
+    def _shuffle(self, epoch: int) -> Ints:
+        return np.random.default_rng([*self._seed, epoch]).permutation(self._items)
+
+    def batch(self, step: int, size: int) -> list[int]:
+        places = (divmod(place, len(self._items)) for place in range(step * size, (step + 1) * size))
+        return [int(self._epoch(epoch)[index]) for epoch, index in places]

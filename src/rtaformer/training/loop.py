@@ -1,0 +1,167 @@
+"""Runs one phase: the optimiser, validation, checkpoints, and stopping safely."""
+
+import math
+import signal
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rtaformer.config import PhaseConfig
+from rtaformer.errors import InputError
+from rtaformer.processes import Processes
+from rtaformer.progress import console, track
+from rtaformer.training.corpus import Video
+from rtaformer.training.curves import Curves
+from rtaformer.training.losses import Losses
+from rtaformer.training.phases import Phase
+from rtaformer.training.run import Run, State
+from rtaformer.training.validation import validate
+
+
+class Stopped(Exception):
+    """A signal asked for a stop, and the run has been saved."""
+
+    def __init__(self, number: int, message: str) -> None:
+        super().__init__(message)
+        self.number = number
+
+
+def learning_rate(step: int, config: PhaseConfig) -> float:
+    """Rises in a line, holds, and falls in a line to a hundredth."""
+    rising = (step + 1) / max(1, config.warmup * config.steps)
+    falling = (config.steps - step) / max(1, config.decay * config.steps)
+    return config.learning_rate * min(1, rising, max(0.01, falling))
+
+
+@contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    """Collect Ctrl-C and SIGTERM, so that the step in hand can finish and be saved."""
+    received: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    handlers = {number: signal.signal(number, lambda number, _: received.append(number)) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+@dataclass
+class Loop:
+    phase: Phase
+    run: Run
+    state: State
+    val: dict[str, Sequence[Video]]
+    processes: Processes
+    curves: Curves
+    save_every: int
+
+    def __post_init__(self) -> None:
+        self.network, self.settings = self.phase.network, self.phase.settings
+        self.parameters = self.phase.parameters()
+        # Every gradient is a view of one buffer, which makes summing them over processes a single call.
+        sizes = [parameter.numel() for parameter in self.parameters.values()]
+        self.gradients = torch.zeros(sum(sizes), device=self.network.device)
+        for parameter, gradient in zip(self.parameters.values(), self.gradients.split(sizes), strict=True):
+            parameter.grad = gradient.view_as(parameter)
+        self.optimizer = torch.optim.AdamW(self.parameters.values(), weight_decay=self.settings.weight_decay, fused=True)
+        for key, value in self.state.optimizer.items():
+            name, slot = key.rsplit("/", 1)
+            self.optimizer.state[self.parameters[name]][slot] = value.to(self.network.device)
+
+    def train(self) -> None:
+        """Go on from `state` to the end of the phase, and leave the best weights in the network."""
+        state, steps, validations = self.state, self.settings.steps, self.phase.config.validations
+        validate_at = {math.ceil(steps * n / validations) for n in range(1, validations + 1)}
+        if validations and state.best_score is None and self.phase.starts_trained:
+            self._validate()
+        title = f"Phase {self.phase.number + 1}, {self.phase.name}"
+        with deferred_signals() as received:
+            for step in track(range(state.step, steps), title, steps, state.step):
+                losses = self.step(step)
+                state.step = step + 1
+                self.curves.add(self.phase.name, state.step, losses | {"rate": learning_rate(step, self.settings)})
+                if state.step in validate_at:
+                    self._validate()
+                stop = self.processes.largest(max(received, default=0))
+                if stop or state.step % self.save_every == 0:
+                    self._save()
+                if stop:
+                    raise Stopped(stop, f"Saved at step {state.step} of the {self.phase.name} phase.")
+        self.network.load_state_dict(state.best, strict=False)
+        self.network.zero_grad()
+        state.phase, state.step, state.best_score, state.best = state.phase + 1, 0, None, {}
+        self.optimizer.state.clear()
+        self._save()
+
+    def step(self, step: int) -> dict[str, float]:
+        seed = np.random.SeedSequence([self.phase.config.seed, self.phase.number, step, self.processes.rank])
+        torch.manual_seed(int(seed.generate_state(1)[0]))
+        self.phase.train_mode()
+        self.gradients.zero_()
+        totals: dict[str, Tensor] = defaultdict(lambda: self.gradients.new_zeros(()))
+        for losses in self._losses(step):
+            if losses:
+                torch.stack(list(losses.values())).sum().backward()
+            for name, loss in losses.items():
+                totals[name] += loss.detach()
+        self.processes.add_up(self.gradients)
+        norm = nn.utils.clip_grad_norm_(self.parameters.values(), self.phase.config.clip_norm)
+        shares = self.processes.gather({name: total.item() for name, total in totals.items()})
+        summed = {name: sum(share.get(name, 0.0) for share in shares) for one in shares for name in one}
+        if not math.isfinite(norm.item() + sum(summed.values())):
+            raise InputError(
+                f"the loss is not finite at step {step + 1} of the {self.phase.name} phase. The last checkpoint is "
+                f"intact; try a new run with a lower train.{self.phase.name}.learning_rate"
+            )
+        self.optimizer.param_groups[0]["lr"] = learning_rate(step, self.settings)
+        self.optimizer.step()
+        return summed
+
+    def _losses(self, step: int) -> Iterator[Losses]:
+        batch = self.phase.clips(step)
+        mine, passes = self.processes.share(batch), self.settings.accumulate
+        for part in filter(None, (mine[start::passes] for start in range(passes))):
+            with self._precision():
+                losses = self.phase.losses(part, batch)
+            yield losses
+        if self.processes.is_main:
+            yield self.phase.box_losses(step)
+
+    def _precision(self) -> torch.autocast:
+        device, precision = self.network.device.type, self.phase.config.precision
+        halve = precision == "bfloat16" or (precision == "auto" and device == "cuda" and torch.cuda.is_bf16_supported(False))
+        return torch.autocast(device, torch.bfloat16, enabled=halve)
+
+    def _validate(self) -> None:
+        state = self.state
+        scores = validate(self.phase, self.val, self.processes)
+        if not scores:
+            return
+        score = float(np.mean([list(recalls.values()) for recalls in scores.values()]))
+        record: dict[str, Any] = {"phase": self.phase.name, "step": state.step, "score": score, "val": scores}
+        state.history.append(record)
+        self.curves.add(self.phase.name, state.step, {"val": score})
+        if state.best_score is None or score >= state.best_score:
+            state.best_score = score
+            state.best = {name: value.detach().to("cpu", copy=True) for name, value in self.parameters.items()}
+        if self.processes.is_main:
+            each = ", ".join(f"{name} {recalls['R@10']:.1f} / {recalls['R@20']:.1f}" for name, recalls in scores.items())
+            console.print(f"{self.phase.name} step {state.step}: val R@10 / R@20 {each}")
+
+    def _save(self) -> None:
+        if self.processes.is_main:
+            self.state.weights = dict(self.network.own_parameters())
+            self.state.optimizer = {
+                f"{name}/{slot}": value
+                for name, parameter in self.parameters.items()
+                for slot, value in self.optimizer.state.get(parameter, {}).items()
+            }
+            self.run.save(self.state)

@@ -1,0 +1,82 @@
+"""Trains the pair prior, the subject pointer and the ground from true boxes, with no pictures."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rtaformer.config import TrainConfig
+from rtaformer.graph import SceneGraph
+from rtaformer.model.detector import DetectorHeads
+from rtaformer.model.geometry import from_corners, generalised_iou, iou, take, to_corners
+from rtaformer.model.network import Network
+from rtaformer.training.corpus import Order
+from rtaformer.training.losses import Losses, predicate_loss
+from rtaformer.training.targets import Targets
+from rtaformer.training.views import View
+
+JITTER = 0.04
+"""Each edge of a true box moves by about this share of the box, as a detector's would."""
+
+
+class PriorLessons:
+    def __init__(self, network: Network, sets: Sequence[Sequence[SceneGraph]], config: TrainConfig) -> None:
+        self.network, self.config = network, config
+        heads = network.pair_heads
+        self.ground, self.ground_index = (heads.ground, heads.ground_index) if isinstance(heads, DetectorHeads) else (None, None)
+        self.lines = [line for lines in sets for line in lines]
+        # A data set that never labels the ground says nothing about where it is absent.
+        knows = [any(self.ground_index in line.objects for line in lines) for lines in sets]
+        self.knows_ground = np.repeat(knows, [len(lines) for lines in sets])
+        self.order = Order([len(lines) for lines in sets], (config.seed, 2))
+
+    def losses(self, step: int) -> Losses:
+        assert self.network.prior
+        random, vocabulary = np.random.default_rng([self.config.seed, 3, step]), self.network.config.vocabulary
+        chosen = self.order.batch(step, self.config.prior_batch)
+        lines = [self.lines[index] for index in chosen]
+        views = [View.numbered(line.video, int(random.integers(1, 2**31)), self.config.augment) for line in lines]
+        targets = Targets.of(list(map(View.label, views, lines))).to(self.network.device)
+        subjects, objects = _jitter(targets.subject_boxes, random), _jitter(targets.object_boxes, random)
+
+        losses = {}
+        if self.ground is not None:
+            known = self.knows_ground[chosen] & [line.size is not None for line in lines]
+            people = targets.real & torch.from_numpy(known).to(targets.real.device)[:, None]
+            is_ground = targets.real & (targets.objects == self.ground_index)
+            in_view, boxes = self.ground(subjects, targets.aspect[:, None])
+            losses["ground"] = _ground_loss(in_view.float(), boxes.float(), targets, people, is_ground)
+            # The prior will meet only the ground that this head draws.
+            objects = torch.where(is_ground[..., None], boxes.detach(), objects)
+
+        guess = self.network.prior(subjects, objects, targets.objects, targets.aspect[:, None])
+        gamma = self.config.loss.focal_gamma
+        predicate = predicate_loss(guess.predicate_logits, targets, targets.real, targets, vocabulary, gamma)
+        engaged = targets.predicates[..., vocabulary.active].amax(-1)
+        return losses | {
+            "prior": self.config.loss.predicate * predicate,
+            "pointer": _mean(_binary(guess.engaged.float(), engaged), targets.labelled.any(-1)),
+        }
+
+
+def _ground_loss(in_view: Tensor, boxes: Tensor, targets: Targets, people: Tensor, is_ground: Tensor) -> Tensor:
+    """Every labelled subject has ground in view if one of their own pairs is with it."""
+    theirs = (iou(targets.subject_boxes[:, :, None], targets.subject_boxes[:, None]) > 0.9) & is_ground[:, None]
+    has, true = theirs.any(-1), take(targets.object_boxes, theirs.float().argmax(-1))
+    error = (to_corners(boxes) - to_corners(true)).abs().sum(-1) + 1 - generalised_iou(boxes, true)
+    return _mean(_binary(in_view, has.float()), people) + _mean(error, people & has)
+
+
+def _jitter(boxes: Tensor, random: np.random.Generator) -> Tensor:
+    noise = torch.from_numpy(random.standard_normal(tuple(boxes.shape), np.float32)).to(boxes.device)
+    return from_corners((to_corners(boxes) + JITTER * noise * boxes[..., 2:].tile(2)).clamp(0, 1))
+
+
+def _binary(logits: Tensor, truth: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
+
+
+def _mean(values: Tensor, counted: Tensor) -> Tensor:
+    return (values * counted).sum() / counted.sum().clamp(min=1)

@@ -1,0 +1,97 @@
+"""A run folder: what the run is, and where it has got to."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from safetensors import safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from rtaformer.checkpoint import read_tensors
+from rtaformer.config import Recipe
+from rtaformer.errors import InputError, located
+from rtaformer.files import read_versioned, write_bytes, write_json
+
+FORMAT = 1
+
+
+@dataclass
+class State:
+    """All that resuming needs. Data order, dropout and the learning rate follow from the step."""
+
+    phase: int = 0
+    step: int = 0
+    best_score: float | None = None
+    history: list[dict[str, Any]] = field(default_factory=list)
+    """Every validation so far."""
+    weights: dict[str, Tensor] = field(default_factory=dict)
+    best: dict[str, Tensor] = field(default_factory=dict)
+    optimizer: dict[str, Tensor] = field(default_factory=dict)
+
+
+_GROUPS = ("weights", "best", "optimizer")
+
+
+class Run:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.record, self.checkpoint = folder / "run.json", folder / "checkpoint.safetensors"
+        self.model, self.cache, self.curves = folder / "model", folder / "cache", folder / "curves"
+
+    def check(self, description: dict[str, Any]) -> None:
+        """Refuse a folder that holds another run, or something that a run would overwrite."""
+        if not self.record.exists():
+            for path in (self.model, self.cache, self.checkpoint):
+                if path.exists():
+                    raise InputError(f"{path} exists and belongs to no run; choose another --out")
+            return
+        if changes := list(_differences(self.description(), description)):
+            raise InputError(
+                f"{self.folder} holds a run with other settings. Use them to resume it, or choose another --out.\n"
+                + "\n".join(f"  {change}" for change in changes)
+            )
+
+    def description(self) -> dict[str, Any]:
+        with located(self.record):
+            stored = read_versioned(self.record, FORMAT, "run")
+            # Through the schema, so that settings added since the run began take their defaults.
+            data = stored.pop("data", None)
+            return Recipe.from_data(stored).model_dump(mode="json") | {"data": data}
+
+    def begin(self, description: dict[str, Any]) -> None:
+        if not self.record.exists():
+            write_json(self.record, {"format": FORMAT, **description})
+        for draft in self.folder.glob(".*.part"):  # Left by a process that was killed while it saved.
+            shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
+
+    def save(self, state: State) -> None:
+        tensors = {
+            f"{group}/{name}": value.detach().cpu().contiguous()
+            for group in _GROUPS
+            for name, value in getattr(state, group).items()
+        }
+        numbers = {name: value for name, value in vars(state).items() if name not in _GROUPS}
+        write_bytes(self.checkpoint, save(tensors, {"state": json.dumps(numbers)}))
+
+    def load(self) -> State:
+        if not self.checkpoint.exists():
+            return State()
+        tensors = read_tensors(self.checkpoint)
+        with safe_open(self.checkpoint, "pt") as file:
+            state = State(**json.loads(file.metadata()["state"]))
+        for key, value in tensors.items():
+            group, name = key.split("/", 1)
+            getattr(state, group)[name] = value.clone()
+        return state
+
+
+def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old | new:
+            yield from _differences(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
+    elif old != new:
+        yield f"{key}: {json.dumps(old):.100} in the run, {json.dumps(new):.100} now"

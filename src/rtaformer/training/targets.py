@@ -1,0 +1,52 @@
+"""Labels as padded tensors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rtaformer.graph import SceneGraph
+from rtaformer.model.geometry import from_corners
+from rtaformer.model.tensors import Tensors
+
+
+@dataclass
+class Targets(Tensors):
+    """Up to M true pairs in each frame."""
+
+    subject_boxes: Tensor
+    """[B, M, 4]"""
+    object_boxes: Tensor
+    """[B, M, 4]"""
+    objects: Tensor
+    """[B, M]"""
+    predicates: Tensor
+    """[B, M, P] 1 or 0."""
+    labelled: Tensor
+    """[B, M, F], false for padding too."""
+    real: Tensor
+    """[B, M], false for padding."""
+    aspect: Tensor
+    """[B]"""
+
+    @classmethod
+    def of(cls, labels: Sequence[SceneGraph]) -> "Targets":
+        vocabulary = labels[0].vocabulary
+        shape = len(labels), max(1, *map(len, labels))
+        boxes = np.zeros((2, *shape, 4), np.float32)
+        objects, real = np.zeros(shape, np.int64), np.zeros(shape, bool)
+        predicates = np.zeros((*shape, len(vocabulary.predicates)), np.float32)
+        labelled = np.zeros((*shape, len(vocabulary.families)), bool)
+        aspect = np.ones(len(labels), np.float32)
+        for row, label in enumerate(labels):
+            pairs = np.s_[row, : len(label)]
+            corners = np.stack([label.subject_boxes, label.object_boxes])
+            # Only the prior sees a line with no size, and any square that holds its boxes will do for that.
+            width, height = label.size or (corners.max(initial=1),) * 2
+            boxes[:, row, : len(label)] = corners / (width, height, width, height)
+            objects[pairs], real[pairs], aspect[row] = label.objects, True, width / height
+            predicates[pairs], labelled[pairs] = label.predicates > 0, label.labelled
+        subject_boxes, object_boxes = from_corners(torch.from_numpy(boxes))
+        return cls(subject_boxes, object_boxes, *map(torch.from_numpy, (objects, predicates, labelled, real, aspect)))

@@ -1,0 +1,95 @@
+"""From a recipe and data sets to a finished model."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import torch
+
+from rtaformer.checkpoint import save_model
+from rtaformer.config import ModelConfig, Recipe
+from rtaformer.errors import InputError
+from rtaformer.files import write_json
+from rtaformer.model.network import Network
+from rtaformer.model.pretrained import borrow
+from rtaformer.processes import Processes
+from rtaformer.progress import console
+from rtaformer.training.card import model_card
+from rtaformer.training.corpus import Corpus, Video, videos
+from rtaformer.training.curves import Curves
+from rtaformer.training.frames import Frames
+from rtaformer.training.loop import Loop
+from rtaformer.training.phases import SpatialPhase, TemporalPhase
+from rtaformer.training.run import Run
+
+
+def train(
+    recipe: Recipe,
+    data: Sequence[Path],
+    out: Path,
+    *,
+    save_every: int = 500,
+    cache: Path | None = None,
+    device: str | None = None,
+) -> Path:
+    """Train both phases, or go on from where `out` stopped. Returns the finished model's folder."""
+    corpus, run, processes = Corpus(data), Run(out), Processes(device)
+    recipe = resolve(recipe, corpus)
+    description = recipe.model_dump(mode="json") | {"data": [data_set.digest for data_set in corpus.sets]}
+    run.check(description)
+    if run.model.exists():
+        return run.model
+    _check_pictures(recipe, corpus, processes)
+
+    torch.manual_seed(recipe.train.seed)
+    network = borrow(Network(recipe.model)).to(processes.device)
+    frames = Frames(network, cache or run.cache, cache_features=recipe.train.spatial.views is not None)
+    with processes.main_first():
+        if processes.is_main:
+            run.begin(description)
+        sets = [frames.pictures.prepare(data_set.train) for data_set in corpus.sets]
+        val: dict[str, Sequence[Video]] = {
+            name: videos(frames.pictures.prepare(data_set.val)) for name, data_set in corpus.named().items()
+        }
+    state = run.load()
+    network.load_state_dict(state.weights, strict=False)
+
+    with closing(Curves(run.curves if processes.is_main else None)) as curves:
+        if state.phase == 0:
+            Loop(SpatialPhase(frames, sets, recipe.train), run, state, val, processes, curves, save_every).train()
+        if state.phase == 1 and network.temporal:
+            if state.step == 0:
+                network.start_temporal()
+            Loop(TemporalPhase(frames, sets, recipe.train), run, state, val, processes, curves, save_every).train()
+
+    with processes.main_first():
+        if processes.is_main:
+            write_json(out / "validation.json", state.history)
+            save_model(network, run.model, model_card(recipe, corpus, state.history), recipe.train.half)
+            shutil.rmtree(run.cache, ignore_errors=True)
+    return run.model
+
+
+def resolve(recipe: Recipe, corpus: Corpus) -> Recipe:
+    """Fill in what the data decides."""
+    given = recipe.model.model_fields_set
+    if "vocabulary" in given and recipe.model.vocabulary != corpus.vocabulary:
+        raise InputError("model.vocabulary differs from the data's; put it in the data set's vocabulary.json")
+    model = recipe.model.model_dump() | {"vocabulary": corpus.vocabulary}
+    if "interval" not in given:
+        model["interval"] = corpus.interval() or recipe.model.interval
+    if Path(recipe.model.backbone.id).is_dir():
+        model["backbone"]["id"] = str(Path(recipe.model.backbone.id).resolve())
+    return Recipe(model=ModelConfig.from_data(model), train=recipe.train)
+
+
+def _check_pictures(recipe: Recipe, corpus: Corpus, processes: Processes) -> None:
+    if recipe.model.borrows_detector:
+        return
+    lines = [line for data_set in corpus.sets for line in data_set.train]
+    boxes_only = sum(line.source is None for line in lines)
+    if boxes_only == len(lines):
+        raise InputError("no training line has a source, and this model learns to detect from pictures")
+    if boxes_only and not recipe.model.prior and processes.is_main:
+        console.print(f"{boxes_only} lines have no source. They are left out, as this model has no pair prior.")

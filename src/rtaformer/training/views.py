@@ -1,0 +1,64 @@
+"""Augmentation. A view is drawn for a whole clip, so its frames are flipped, cropped and coloured alike."""
+
+import zlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+from PIL import Image, ImageEnhance
+
+from rtaformer.boxes import Bools, Floats, area, clip
+from rtaformer.config import AugmentConfig
+from rtaformer.graph import SceneGraph
+
+VISIBLE, LARGE = 0.35, 0.06
+"""A cropped box stays if this share of it is left, or if what is left fills this share of the view."""
+
+
+@dataclass(frozen=True)
+class View:
+    flip: bool = False
+    crop: tuple[float, ...] = (0.0, 0.0, 1.0, 1.0)
+    """Corners, as shares of the picture."""
+    colour: tuple[float, ...] = (1.0, 1.0, 1.0)
+    """Factors of brightness, contrast and saturation."""
+
+    @classmethod
+    def numbered(cls, video: str, number: int, config: AugmentConfig) -> "View":
+        """A video's view `number`: the same in every run, so that runs can share a cache. 0 changes nothing."""
+        if number == 0:
+            return cls()
+        random = np.random.default_rng([zlib.crc32(video.encode()), number])
+        size = np.minimum(1, random.uniform(config.crop, 1 + (1 - config.crop) / 2, 2))
+        low = random.uniform(0, 1 - size)
+        colour = 1 + config.colour * random.uniform(-1, 1, 3)
+        return cls(config.flip and number % 2 == 1, (*low.tolist(), *(low + size).tolist()), tuple(colour.tolist()))
+
+    def _window(self, size: tuple[int, int]) -> tuple[int, int, int, int]:
+        left, top, right, bottom = (round(share * side) for share, side in zip(self.crop, size * 2, strict=True))
+        return left, top, max(right, left + 1), max(bottom, top + 1)
+
+    def picture(self, picture: Image.Image) -> Image.Image:
+        picture = picture.crop(self._window(picture.size))
+        enhancers = ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color
+        for enhancer, factor in zip(enhancers, self.colour, strict=True):
+            if factor != 1:
+                picture = enhancer(picture).enhance(factor)
+        return picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if self.flip else picture
+
+    def label(self, label: SceneGraph) -> SceneGraph:
+        """The label of the changed picture. A line with no size has no picture to change."""
+        if label.size is None:
+            return label
+        left, top, right, bottom = self._window(label.size)
+        size = right - left, bottom - top
+
+        def move(boxes: Floats) -> tuple[Floats, Bools]:
+            moved = clip(boxes - (left, top, left, top), size)
+            visible = area(moved) > np.minimum(VISIBLE * area(clip(boxes, label.size or size)), LARGE * size[0] * size[1])
+            if self.flip:
+                moved = moved[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (size[0], 0, size[0], 0)
+            return moved, visible
+
+        (subjects, subject_visible), (objects, object_visible) = move(label.subject_boxes), move(label.object_boxes)
+        moved = replace(label, size=size, subject_boxes=subjects, object_boxes=objects)
+        return moved.select(subject_visible & object_visible)
