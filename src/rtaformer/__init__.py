@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rtaformer.errors import InputError, PartlyRead
-    from rtaformer.graph import SceneGraph, Triplet
+    from rtaformer.graph import Event, SceneGraph, Triplet
     from rtaformer.inference.predictor import Predictor
 
-__all__ = ["InputError", "PartlyRead", "Predictor", "SceneGraph", "Triplet"]
+__all__ = ["Event", "InputError", "PartlyRead", "Predictor", "SceneGraph", "Triplet"]
 
 _HOMES = {
+    "Event": "graph",
     "InputError": "errors",
     "PartlyRead": "errors",
     "Predictor": "inference.predictor",

@@ -24,6 +24,8 @@ class BackboneConfig(Strict):
     """A Hugging Face id, or a folder with `config.json` and `model.safetensors`."""
     width: Width = 384
     depth: Layers = 12
+    layers: tuple[PositiveInt, ...] = ()
+    """The DINOv2 layers, counted from 1, whose tokens are read side by side. None named means the last."""
 
 
 class PictureConfig(Strict):
@@ -43,6 +45,9 @@ class SpatialConfig(Strict):
     pair_layers: Layers = Field(6, gt=0)
     relation_layers: Layers = 6
     relation_feedforward: Width = 2048
+    quick: bool = False
+    """For small models that start from noise: norms come first, queries start from learned content, and
+    tokens carry their positions. DETR's layout needs hundreds of epochs without these."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -73,6 +78,18 @@ class TemporalConfig(Strict):
     past: int = Field(4, ge=0, le=256)
     future: int = Field(4, ge=0, le=256)
     """References come from this many frames on each side; `future: 0` is causal. Ours, after OED."""
+    shuffle: bool = False
+    """A control: every query gets the displacement of another query in another frame."""
+
+    # Beyond the paper, and off in its presets.
+    align: bool = False
+    """Subtract the previous frame's query that holds the same pair, whatever its index."""
+    change_head: bool = False
+    """Predict which families changed, and gate the injection by that."""
+    motion: bool = False
+    """Give the relation stream the boxes' motion and the seconds between frames."""
+    track: bool = False
+    """Hand each query its own pair's queries from the reference frames."""
 
 
 class ModelConfig(Strict):
@@ -100,6 +117,8 @@ class ModelConfig(Strict):
         else:
             if self.backbone.width % 64:
                 raise ValueError("backbone.width must be a multiple of 64")
+            if any(layer > self.backbone.depth for layer in self.backbone.layers):
+                raise ValueError("backbone.layers must be within backbone.depth")
             if any(side % 14 for side in self.picture.size):
                 raise ValueError("picture.size must be multiples of 14, DINOv2's patch")
             if self.prior and self.prior.ground:
@@ -110,7 +129,7 @@ class ModelConfig(Strict):
 
 
 class LossConfig(Strict):
-    """Weights of the losses. All but SSIA's are OED's."""
+    """Weights of the losses. All but SSIA's and the change head's are OED's."""
 
     object: NonNegativeFloat = 1.0
     no_object: PositiveFloat = 0.1
@@ -121,6 +140,7 @@ class LossConfig(Strict):
     ssia: NonNegativeFloat = 0.1
     ssia_temperature: PositiveFloat = 0.1
     ssia_iou: Chance = 0.3
+    change: NonNegativeFloat = 1.0
 
 
 class AugmentConfig(Strict):
@@ -149,6 +169,10 @@ class PhaseConfig(Strict):
 
 class TrainConfig(Strict):
     seed: NonNegativeInt = 0
+    start: str = "auto"
+    """`detr` (a warm start), `random`, or a model to fine-tune. `auto` is `detr` wherever its weights fit."""
+    warm_frames: PositiveInt = 300
+    """How many training frames the warm start fits its projection on."""
     spatial: PhaseConfig = PhaseConfig()
     temporal: PhaseConfig = PhaseConfig(steps=88_000, batch=8, views=1)
     loss: LossConfig = LossConfig()

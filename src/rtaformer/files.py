@@ -54,6 +54,16 @@ def atomic(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """`atomic` for a folder, which must not be there yet or be empty."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} exists and is not an empty folder; choose another --out")
+    with atomic(path.resolve()) as draft:
+        draft.mkdir()
+        yield draft
+
+
 def write_bytes(path: Path, data: bytes) -> None:
     """Atomic, and on the disk before it takes the place of what was there."""
     with atomic(path) as draft, draft.open("wb") as file:

@@ -3,15 +3,26 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from rtaformer.boxes import Bools, Floats, Ints, iou
 from rtaformer.vocabulary import Vocabulary
 
+if TYPE_CHECKING:
+    import networkx
+
+THRESHOLD = 0.5
+"""The score from which a pair is confident, unless the user gives another."""
 HOLDS = 0.5
 """The probability from which a predicate holds beside its family's best."""
+
+
+PRESENCE, ABSENT, PRESENT = "pair", "absent", "present"
+NO_ID = -1
+SAME_THING = 0.5
+"""The IoU from which two boxes of one class are taken for one thing."""
 
 
 class Triplet(NamedTuple):
@@ -23,6 +34,19 @@ class Triplet(NamedTuple):
     score: float
 
 
+class Event(NamedTuple):
+    """A pair's best predicate in a family changed. In the family `PRESENCE`, the pair appeared or left."""
+
+    time: float
+    """When the new state began, which is before it could be confirmed."""
+    id: int
+    object: str
+    family: str
+    before: str
+    after: str
+    confidence: float
+
+
 class Signals(NamedTuple):
     """What a network saw of each pair's change since the frame before."""
 
@@ -32,6 +56,8 @@ class Signals(NamedTuple):
     """[N] the size of its displacement."""
     trust: Floats
     """[N] its confidence on both frames."""
+    change: Floats | None = None
+    """[N, F] the change head's probability that each family changed."""
 
     def select(self, pairs: Ints) -> "Signals":
         return Signals._make(None if column is None else column[pairs] for column in self)
@@ -59,6 +85,10 @@ class SceneGraph:
     """[N, P] probabilities; in a label, how many times the predicate is listed."""
     labelled: Bools
     """[N, F] the families that each pair speaks of."""
+    ids: Ints | None = None
+    """[N] stay with a pair through its video; `NO_ID` for a query that is too faint to follow, or a duplicate."""
+    events: tuple[Event, ...] = ()
+    """The events that this frame confirmed."""
     signals: Signals | None = field(default=None, repr=False)
     """Only on a graph that holds every query of a network, in order."""
     source: Path | None = None
@@ -87,6 +117,7 @@ class SceneGraph:
             scores=self.scores[pairs],
             predicates=self.predicates[pairs],
             labelled=self.labelled[pairs],
+            ids=None if self.ids is None else self.ids[pairs],
             signals=None,
         )
 
@@ -110,20 +141,47 @@ class SceneGraph:
             found.append(Triplet(ends[0], vocabulary.predicates[predicate], ends[1], round(score, 4)))
         return sorted(found, key=lambda triplet: -triplet.score)[:top]
 
-    def confident(self, threshold: float) -> "SceneGraph":
-        """The pairs that score at least `threshold`, best first, each said once. 0 keeps every pair."""
-        if threshold <= 0:
-            return self
+    def distinct(self, threshold: float) -> Ints:
+        """The rows of the pairs that score at least `threshold`, best first, less the duplicates of a better one."""
         order = np.argsort(-self.scores, kind="stable")
-        graph = self.select(order[self.scores[order] >= threshold])
+        order = order[self.scores[order] >= threshold]
+        objects, subject_boxes, object_boxes = self.objects[order], self.subject_boxes[order], self.object_boxes[order]
         # One thing may be found under two names (bed, sofa), but then its boxes all but coincide.
-        needed = np.where(graph.objects[:, None] == graph.objects, 0.5, 0.85)
-        same = iou(graph.object_boxes, graph.object_boxes) > needed
-        same &= iou(graph.subject_boxes, graph.subject_boxes) > 0.5
-        keep = np.zeros(len(graph), bool)
-        for pair in range(len(graph)):
+        same = iou(object_boxes, object_boxes) > np.where(objects[:, None] == objects, SAME_THING, 0.85)
+        same &= iou(subject_boxes, subject_boxes) > SAME_THING
+        keep = np.zeros(len(order), bool)
+        for pair in range(len(order)):
             keep[pair] = not same[pair, keep].any()
-        return graph.select(keep)
+        return order[keep]
+
+    def nodes(self) -> tuple[Ints, Ints]:
+        """For each pair, the first pair with the same subject, and the first with the same object."""
+        itself = np.eye(len(self), dtype=bool)
+        subjects = iou(self.subject_boxes, self.subject_boxes) > SAME_THING
+        objects = (iou(self.object_boxes, self.object_boxes) > SAME_THING) & (self.objects[:, None] == self.objects)
+        firsts = np.zeros((2, len(self)), np.intp)
+        for first, same in zip(firsts, (subjects | itself, objects | itself), strict=True):
+            for pair, row in enumerate(same):
+                first[pair] = pair
+                first[pair] = first[row.argmax()]
+        return firsts[0], firsts[1]
+
+    def to_networkx(self) -> "networkx.MultiDiGraph[str]":
+        """A node for each person and thing, with `label` and `box`, and an edge for each predicate that holds."""
+        import networkx
+
+        vocabulary, names, holds = self.vocabulary, self.object_names, self.holding()
+        graph: networkx.MultiDiGraph[str] = networkx.MultiDiGraph(video=self.video, frame=self.frame, time=self.time)
+        for pair, (subject, thing) in enumerate(zip(*self.nodes(), strict=True)):
+            ends = f"subject {subject}", f"object {thing}"
+            graph.add_node(ends[0], label=vocabulary.subject, box=self.subject_boxes[subject].tolist())
+            graph.add_node(ends[1], label=names[thing], box=self.object_boxes[thing].tolist())
+            for index in np.flatnonzero(holds[pair]):
+                family = vocabulary.families[vocabulary.family_of[index]]
+                start, end = ends[::-1] if family.reversed else ends
+                score = float(self.scores[pair] * min(self.predicates[pair, index], 1))
+                graph.add_edge(start, end, predicate=vocabulary.predicates[index], family=family.name, score=score)
+        return graph
 
 
 def by_video(graphs: Iterable[SceneGraph]) -> dict[str, list[SceneGraph]]:

@@ -15,12 +15,14 @@ PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets"
 Tree = dict[str, Any]
 
 
-def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
+def load_recipe(name: str, overrides: Sequence[str] = (), changes: Tree | None = None) -> Recipe:
+    """Later wins: the defaults, the preset or file, `changes`, the overrides."""
     # A phase that sets one key keeps that phase's defaults for the others.
-    tree = _merge({"train": TrainConfig().model_dump()}, _read(name, Path(), ()))
+    tree = merge({"train": TrainConfig().model_dump()}, _read(name, Path(), ()))
+    tree = merge(tree, changes or {})
     for override in overrides:
         with located(f"--set {override}"):
-            tree = _merge(tree, _parse_override(override))
+            tree = merge(tree, _parse_override(override))
     with located(f"{name} with --set" if overrides else name):
         return Recipe.from_data(tree)
 
@@ -36,7 +38,7 @@ def _read(name: str, folder: Path, seen: tuple[Path, ...]) -> Tree:
         if not isinstance(tree, dict):
             raise InputError("expected keys such as extends, model and train")
         parent = tree.pop("extends", None)
-        return _merge(_read(str(parent), path.parent, (*seen, path.resolve())), tree) if parent else tree
+        return merge(_read(str(parent), path.parent, (*seen, path.resolve())), tree) if parent else tree
 
 
 def _parse_override(text: str) -> Tree:
@@ -49,9 +51,21 @@ def _parse_override(text: str) -> Tree:
     return tree
 
 
+class _Loader(yaml.SafeLoader):
+    """PyYAML lets a repeated key silently replace the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise InputError(f"line {key.start_mark.line + 1}: {key.value} is given twice")
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
 def _parse_yaml(text: str) -> Any:
     try:
-        return yaml.safe_load(text)
+        return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{line}not valid YAML ({error.problem})") from None
@@ -59,9 +73,9 @@ def _parse_yaml(text: str) -> Any:
         raise InputError("not valid YAML (it holds control characters)") from None
 
 
-def _merge(base: Tree, change: Tree) -> Tree:
+def merge(base: Tree, change: Tree) -> Tree:
     merged = dict(base)
     for key, value in change.items():
         both = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merge(base[key], value) if both else value
+        merged[key] = merge(base[key], value) if both else value
     return merged

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -25,17 +26,24 @@ class Frame:
     """Counts displayed frames from 0."""
     time: float | None
     """Seconds from the first frame. Pictures have no clock."""
-    picture: Callable[[], Image.Image]
-    """Converts the frame, which costs more than decoding it, so skipped frames never pay."""
+    picture: Callable[..., Image.Image]
+    """Converts the frame, so that skipped frames never pay for that. Takes an optional longest side."""
 
 
 def is_picture(path: Path) -> bool:
     return path.suffix.lower() in PICTURE_SUFFIXES
 
 
-def read_frames(path: Path) -> Generator[Frame, None, None]:
+def input_name(path: Path) -> str:
+    """What the outputs for this input are called."""
+    name = path.resolve().name if path.is_dir() else path.stem
+    return name.encode(errors="replace").decode() or "frames"  # A file's name need not be valid text.
+
+
+def read_frames(path: Path, folder_fps: float | None = None) -> Generator[Frame, None, None]:
+    """`folder_fps` gives a folder of pictures a clock."""
     if path.is_dir():
-        yield from _folder_frames(path)
+        yield from _folder_frames(path, folder_fps)
     elif not path.exists():
         raise InputError(f"{path}: no such file")
     elif is_picture(path):
@@ -45,14 +53,20 @@ def read_frames(path: Path) -> Generator[Frame, None, None]:
             yield from _video_frames(path, container)
 
 
-def read_picture(path: Path) -> Image.Image:
+def check_readable(path: Path) -> None:
+    """Raise unless the first frame can be had."""
+    with closing(read_frames(path)) as frames:
+        next(frames).picture()
+
+
+def read_picture(path: Path, longest: int = MAX_SIDE) -> Image.Image:
     try:
         with Image.open(path) as stored:
             _check_size(path, *stored.size)
             picture = ImageOps.exif_transpose(stored)
             if picture.mode.startswith("I;16"):  # convert() would clip these to white
                 picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-            return picture.convert("RGB")
+            return picture.convert("RGB").resize(fit(picture.size, longest), Image.Resampling.BILINEAR)
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{path}: not a readable picture ({getattr(error, 'strerror', None) or error})") from None
 
@@ -86,12 +100,17 @@ def duration(path: Path) -> float | None:
         return container.duration / av.time_base if container.duration else None
 
 
+def fit(size: tuple[int, int], longest: int) -> tuple[int, int]:
+    scale = min(1, longest / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
 def _check_size(path: Path, width: int, height: int) -> None:
     if max(width, height) > MAX_SIDE:
         raise InputError(f"{path}: frames of {width} × {height} are past the limit of {MAX_SIDE} pixels a side")
 
 
-def _folder_frames(folder: Path) -> Iterator[Frame]:
+def _folder_frames(folder: Path, fps: float | None) -> Iterator[Frame]:
     def numerically(path: Path) -> list[int | str]:
         return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", path.name.casefold()))]
 
@@ -99,7 +118,7 @@ def _folder_frames(folder: Path) -> Iterator[Frame]:
     if not paths:
         raise InputError(f"{folder}: the folder holds no pictures (name videos one by one)")
     for index, path in enumerate(sorted(paths, key=numerically)):
-        yield Frame(index, None, partial(read_picture, path))
+        yield Frame(index, round(index / fps, 6) if fps else None, partial(read_picture, path))
 
 
 def _video_frames(path: Path, container: InputContainer) -> Iterator[Frame]:
@@ -154,8 +173,9 @@ def decode(container: InputContainer, stream: av.VideoStream, faults: list[str])
         note(f"its header promises {claimed:.1f} s")
 
 
-def upright(frame: av.VideoFrame, size: tuple[int, int]) -> Image.Image:
+def upright(frame: av.VideoFrame, size: tuple[int, int], longest: int = MAX_SIDE) -> Image.Image:
     """The frame as a player shows it: at `size`, then turned and mirrored as its display matrix says."""
+    size = fit(size, longest)
     pixels = frame.to_ndarray(width=size[0], height=size[1], format="rgb24")
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()

@@ -10,7 +10,7 @@ from pydantic import Discriminator, Field, NonNegativeInt, PositiveInt, Tag
 
 from rtaformer.boxes import Floats
 from rtaformer.errors import InputError
-from rtaformer.graph import SceneGraph
+from rtaformer.graph import NO_ID, SceneGraph
 from rtaformer.schema import Strict
 from rtaformer.vocabulary import Vocabulary, name_key
 
@@ -26,7 +26,7 @@ Predicates = Annotated[
 
 
 class _Pair(Strict):
-    id: int | str | None = None
+    id: int | None = Field(None, ge=-(2**62), le=2**62)
     subject_box: Box
     object_box: Box
     object: str
@@ -71,6 +71,7 @@ def parse_line(
         scores=np.array([1.0 if pair.score is None else pair.score for pair in line.pairs]),
         predicates=np.array(rows, float).reshape(-1, len(vocabulary.predicates)),
         labelled=labelled,
+        ids=np.array([NO_ID if pair.id is None else pair.id for pair in line.pairs], np.intp),
         source=folder / line.source.replace("\\", "/") if line.source else None,
         origin=origin,
     )
@@ -133,6 +134,7 @@ def format_line(graph: SceneGraph, *, labels: bool = False, source: str | None =
                 predicates[family.name] = {predicate: _short(score) for predicate, score in values}
         pairs.append(
             {
+                **({} if labels or graph.ids is None or graph.ids[pair] == NO_ID else {"id": int(graph.ids[pair])}),
                 "subject_box": graph.subject_boxes[pair].round(digits).tolist(),
                 "object_box": graph.object_boxes[pair].round(digits).tolist(),
                 "object": name,

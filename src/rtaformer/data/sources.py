@@ -1,14 +1,15 @@
 """The pictures that label lines name."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import groupby
+from pathlib import Path
 
 from PIL import Image
 
 from rtaformer.errors import InputError, located
 from rtaformer.graph import SceneGraph
-from rtaformer.video import is_picture, read_frames
+from rtaformer.video import Frame, is_picture, read_frames
 
 
 def check_sources(graphs: Iterable[SceneGraph]) -> None:
@@ -26,19 +27,42 @@ def check_size(graph: SceneGraph, picture: Image.Image) -> Image.Image:
     return picture
 
 
-def read_pictures(graphs: Iterable[SceneGraph]) -> Iterator[tuple[SceneGraph, Image.Image]]:
-    """Each line with its picture. The lines must be sorted by video and frame; each video is read once."""
+def read_pictures(
+    graphs: Iterable[SceneGraph], on_fault: Callable[[InputError], None] | None = None
+) -> Iterator[tuple[SceneGraph, Image.Image]]:
+    """Each line with its picture. The lines must be sorted by video and frame; each video is read once.
+
+    A line with no picture to match raises or, with `on_fault`, is reported and skipped.
+    """
     for (_, source), lines in groupby(graphs, lambda graph: (graph.video, graph.source)):
         assert source
-        with closing(read_frames(source)) as frames:
-            frame = None
+        with closing(_Cursor(source)) as cursor:
             for graph in lines:
-                with located(graph.origin):
-                    wanted = 0 if is_picture(source) else graph.frame
-                    while frame is None or frame.index < wanted:
-                        if (following := next(frames, None)) is None:
-                            count = frame.index + 1 if frame else 0
-                            raise InputError(f"{source} has {count} frames, counted from 0, so no frame {wanted}")
-                        frame = following
-                    picture = check_size(graph, frame.picture())
-                yield graph, picture
+                try:
+                    with located(graph.origin):
+                        picture = check_size(graph, cursor.at(0 if is_picture(source) else graph.frame).picture())
+                except InputError as error:
+                    if on_fault is None:
+                        raise
+                    on_fault(error)
+                else:
+                    yield graph, picture
+
+
+class _Cursor:
+    """Moves forward through a source. Seeking lands on the wrong frame in too many containers."""
+
+    def __init__(self, source: Path) -> None:
+        self.source, self.frames = source, read_frames(source)
+        self.frame: Frame | None = None
+
+    def at(self, index: int) -> Frame:
+        while self.frame is None or self.frame.index < index:
+            if (following := next(self.frames, None)) is None:
+                count = self.frame.index + 1 if self.frame else 0
+                raise InputError(f"{self.source} has {count} readable frames, counted from 0, so no frame {index}")
+            self.frame = following
+        return self.frame
+
+    def close(self) -> None:
+        self.frames.close()

@@ -13,7 +13,8 @@ class Dinov2(nn.Module):
 
     def __init__(self, config: BackboneConfig) -> None:
         super().__init__()
-        self.width = config.width
+        self.layers = config.layers or (config.depth,)
+        self.width = config.width * len(self.layers)
         self.model = Dinov2Model(
             Dinov2Config(
                 hidden_size=config.width,
@@ -24,7 +25,9 @@ class Dinov2(nn.Module):
         )
 
     def forward(self, pixels: Tensor) -> Tensor:
-        patches = self.model(pixels).last_hidden_state[:, 1:]
+        states = self.model(pixels, output_hidden_states=True).hidden_states
+        # Token 0 is the class token, and the hidden states come without the final norm.
+        patches = torch.cat([self.model.layernorm(states[layer][:, 1:]) for layer in self.layers], -1)
         return patches.unflatten(1, (pixels.shape[2] // self.multiple, -1))
 
 

@@ -6,15 +6,15 @@ import torch
 from torch import Tensor, nn
 
 from rtaformer.model.layers import mlp
-from rtaformer.model.tensors import Queries, best_objects
+from rtaformer.model.tensors import Queries, Tensors, best_objects
 
 EPSILON = 1e-8
 """Under the root, so that identical frames give no NaN in either pass."""
 
 
 @dataclass
-class Displacement:
-    """How each relation query moved from the frame before, index by index."""
+class Displacement(Tensors):
+    """How each relation query moved from the one at its index in the frame before."""
 
     d: Tensor
     """[..., Q, D]"""
@@ -46,8 +46,9 @@ class DeltaInjection(nn.Module):
     def gate(self, rho: Tensor) -> Tensor:
         return self.gate_logit(rho.log1p()[..., None])[..., 0].sigmoid()
 
-    def forward(self, relation: Tensor, change: Displacement) -> Tensor:
+    def forward(self, relation: Tensor, change: Displacement, changed: Tensor | None = None) -> Tensor:
+        """`changed` [..., Q], from a change head, is a second gate."""
         delta = self.projection(change.d if self.kind == "raw" else change.d / change.rho[..., None])
         if self.kind == "gated":
             delta = (self.gate(change.rho) * change.trust)[..., None] * delta
-        return relation + self.strength * delta
+        return relation + self.strength * (delta if changed is None else changed[..., None] * delta)

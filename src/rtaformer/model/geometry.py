@@ -41,5 +41,5 @@ def generalised_iou(first: Tensor, second: Tensor) -> Tensor:
 
 
 def take(values: Tensor, index: Tensor) -> Tensor:
-    """Rows `index` [B, K] of `values` [B, Q, X]."""
-    return values.gather(1, index[..., None].expand(-1, -1, values.shape[-1]))
+    """Rows `index` [..., K] of `values` [..., Q, X]."""
+    return values.gather(-2, index[..., None].expand(*index.shape, values.shape[-1]))

@@ -53,15 +53,14 @@ class Attention(nn.Module):
 class Layer(nn.Module):
     """Self-attention, then cross-attention if it is a decoder layer, then a feed-forward block.
 
-    The norm follows each residual. With `identity` it precedes each block instead, and the blocks' outputs
-    start at zero, so that the untrained layer returns its input.
+    The norm follows each residual or, with `norm_first`, precedes each block.
     """
 
     def __init__(
-        self, width: int, heads: int, feedforward: int, dropout: float, *, cross: bool, identity: bool = False
+        self, width: int, heads: int, feedforward: int, dropout: float, *, cross: bool, norm_first: bool
     ) -> None:
         super().__init__()
-        self.identity = identity
+        self.norm_first = norm_first
         self.own = Attention(width, heads, dropout)
         self.own_norm = nn.LayerNorm(width)
         if cross:
@@ -73,9 +72,12 @@ class Layer(nn.Module):
         for parameter in self.parameters():
             if parameter.ndim > 1:
                 nn.init.xavier_uniform_(parameter)
-        if identity:
-            for output in (self.own.out, self.cross.out, self.feedforward[-1]):
-                zero(output)
+
+    def as_identity(self) -> "Layer":
+        """Start a norm-first decoder layer's blocks at zero, so that it returns its input until it is trained."""
+        for output in (self.own.out, self.cross.out, self.feedforward[-1]):
+            zero(output)
+        return self
 
     def forward(
         self,
@@ -94,6 +96,6 @@ class Layer(nn.Module):
         return self._add(x, self.feedforward_norm, self.feedforward)
 
     def _add(self, x: Tensor, norm: nn.LayerNorm, block: Callable[[Tensor], Tensor]) -> Tensor:
-        if self.identity:
+        if self.norm_first:
             return x + self.dropout(block(norm(x)))
         return norm(x + self.dropout(block(x)))

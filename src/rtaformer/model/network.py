@@ -6,17 +6,24 @@ import torch
 from torch import Tensor, nn
 
 from rtaformer.config import ModelConfig
+from rtaformer.model.align import same_index
 from rtaformer.model.backbones import empty_backbone
+from rtaformer.model.delta import Displacement
 from rtaformer.model.detector import DetectorHeads, SubjectContext
 from rtaformer.model.heads import PairHeads, Pairs
 from rtaformer.model.layers import zero
 from rtaformer.model.prior import Guess, PairPrior
 from rtaformer.model.spatial import Encoder, InstancePairDecoder, Memory, RelationContextDecoder
 from rtaformer.model.temporal import TemporalAggregation
-from rtaformer.model.tensors import Features, Prediction, Queries, best_objects
+from rtaformer.model.tensors import Features, Queries, Refined, best_objects
 from rtaformer.model.window import Window
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def normalise(pixels: Tensor) -> Tensor:
+    channels = zip(pixels.unbind(1), MEAN, DEVIATION, strict=True)
+    return torch.stack([(channel / 255 - mean) / deviation for channel, mean, deviation in channels], 1)
 
 
 class Network(nn.Module):
@@ -68,15 +75,19 @@ class Network(nn.Module):
         """RGB bytes [B, 3, H, W] to each frame's queries. `aspect` [B] is the pictures' shape before resizing."""
         return self.read(self.encode(pixels, aspect))[-1]
 
-    def refine(self, window: Window) -> Prediction:
+    def refine(self, window: Window) -> Refined:
         """The key frames' prediction, in the light of the other frames."""
-        return self.temporal(window) if self.temporal else window.current[:, 0]
+        if self.temporal:
+            return self.temporal(window)
+        key = window.current[:, 0]
+        change = Displacement.between(window.previous[:, 0], key)
+        boxes = key.subject_boxes, key.object_boxes
+        return Refined(*boxes, key.object_logits, key.predicate_logits, same_index(key), change.rho, change.trust)
 
     @torch.no_grad()
     def encode(self, pixels: Tensor, aspect: Tensor | None = None) -> Features:
         """The frozen first half of `parse`, which training can cache."""
-        mean, deviation = (torch.tensor(values, device=pixels.device)[:, None, None] for values in (MEAN, DEVIATION))
-        grid = self.backbone((pixels / 255 - mean) / deviation)
+        grid = self.backbone(normalise(pixels))
         frames, rows, columns, _ = grid.shape
         axes = [torch.arange(1, count + 1, device=grid.device) / count for count in (rows, columns)]
         places = torch.stack(torch.meshgrid(axes, indexing="ij"), -1).flatten(0, 1).expand(frames, -1, -1)
@@ -104,6 +115,8 @@ class Network(nn.Module):
             if self.config.spatial.relation_layers and self.context:
                 content = self.context(features.pair, subjects, pairs, guesses[0])
 
+        if self.config.spatial.quick:
+            content = pair_layers[-1]
         relation_layers = []
         if self.config.spatial.relation_layers:
             relation_layers = self.relation_decoder(pair_layers[-1], memory, content)
@@ -125,9 +138,13 @@ class Network(nn.Module):
         _, objects = best_objects(pairs.object_logits)
         return self.prior(pairs.subject_boxes, pairs.object_boxes, objects, aspect[:, None])
 
-    def start_temporal(self) -> None:
-        """Give phase two its own copy of the heads, so that it starts with phase one's predictions."""
+    @torch.no_grad()
+    def start_temporal(self, sign: int = 1) -> None:
+        """Add phase one's heads to phase two's, which start at zero, so that it begins with the same predictions.
+
+        A model that is to be fine-tuned takes them out again first, with `sign` -1.
+        """
         assert self.temporal
-        self.temporal.predicate_head.load_state_dict(self.predicate_head.state_dict())
-        if self.temporal.pair_heads:
-            self.temporal.pair_heads.load_state_dict(self.pair_heads.state_dict())
+        for name, parameter in self.temporal.named_parameters():
+            if name.startswith(("pair_heads.", "predicate_head.")):
+                parameter.add_(self.get_parameter(name), alpha=sign)

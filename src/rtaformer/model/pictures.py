@@ -10,10 +10,10 @@ from torch import Tensor
 
 from rtaformer.boxes import clip
 from rtaformer.config import ModelConfig
-from rtaformer.graph import SceneGraph
+from rtaformer.graph import SceneGraph, Signals
 from rtaformer.model.backbones import Dinov2
 from rtaformer.model.geometry import to_corners
-from rtaformer.model.tensors import Prediction, best_objects, predicate_probabilities
+from rtaformer.model.tensors import Prediction, Refined, best_objects, predicate_probabilities
 from rtaformer.vocabulary import Vocabulary
 
 MAX_ASPECT = 8
@@ -38,6 +38,10 @@ def to_pixels(picture: Image.Image, config: ModelConfig) -> tuple[Tensor, Tensor
 def to_graph(prediction: Prediction, vocabulary: Vocabulary, size: tuple[int, int], **frame: Any) -> SceneGraph:
     """One frame's prediction [Q, ...] in pixels of a picture of this size. `frame` says which frame it is."""
     prediction = prediction.map(lambda value: value.detach().float().cpu())
+    signals = None
+    if isinstance(prediction, Refined):
+        change = None if prediction.change_logits is None else prediction.change_logits.sigmoid().numpy()
+        signals = Signals(prediction.previous.long().numpy(), prediction.rho.numpy(), prediction.trust.numpy(), change)
     scores, objects = best_objects(prediction.object_logits)
     subject_boxes, object_boxes = (
         clip(to_corners(boxes).double().numpy() * (size * 2), size)
@@ -52,5 +56,6 @@ def to_graph(prediction: Prediction, vocabulary: Vocabulary, size: tuple[int, in
         scores=scores.double().numpy(),
         predicates=predicate_probabilities(prediction.predicate_logits, vocabulary).double().numpy(),
         labelled=np.ones((len(scores), len(vocabulary.families)), bool),
+        signals=signals,
         **frame,
     )

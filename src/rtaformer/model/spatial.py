@@ -28,14 +28,17 @@ class Memory:
 class Encoder(nn.Module):
     def __init__(self, backbone_width: int, config: SpatialConfig) -> None:
         super().__init__()
+        self.quick = config.quick
         self.projection = nn.Linear(backbone_width, config.width)
         self.layers = nn.ModuleList(
-            Layer(config.width, config.heads, config.feedforward, config.dropout, cross=False)
+            Layer(config.width, config.heads, config.feedforward, config.dropout, cross=False, norm_first=config.quick)
             for _ in range(config.encoder_layers)
         )
 
     def forward(self, tokens: Tensor, places: Tensor, padded: bool) -> Memory:
         memory = Memory.at(self.projection(tokens), places, padded)
+        if self.quick:
+            memory.tokens = memory.tokens + memory.positions
         for layer in self.layers:
             memory.tokens = layer(memory.tokens, memory.positions, visible=memory.visible)
         return memory
@@ -45,7 +48,7 @@ class Decoder(nn.Module):
     def __init__(self, config: SpatialConfig, depth: int, feedforward: int) -> None:
         super().__init__()
         self.layers = nn.ModuleList(
-            Layer(config.width, config.heads, feedforward, config.dropout, cross=True) for _ in range(depth)
+            Layer(config.width, config.heads, feedforward, config.dropout, cross=True, norm_first=config.quick) for _ in range(depth)
         )
         self.norm = nn.LayerNorm(config.width)
 
@@ -64,10 +67,12 @@ class InstancePairDecoder(Decoder):
     def __init__(self, config: SpatialConfig) -> None:
         super().__init__(config, config.pair_layers, config.feedforward)
         self.positions = nn.Parameter(torch.randn(config.queries, config.width))
+        self.content = nn.Parameter(torch.randn(config.queries, config.width)) if config.quick else None
 
     def forward(self, memory: Memory) -> list[Tensor]:
         positions = self.positions.expand(memory.tokens.shape[0], -1, -1)
-        return self.decode(torch.zeros_like(positions), positions, memory)
+        content = torch.zeros_like(positions) if self.content is None else self.content.expand_as(positions)
+        return self.decode(content, positions, memory)
 
 
 class RelationContextDecoder(Decoder):

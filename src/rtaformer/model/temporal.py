@@ -4,11 +4,13 @@ import torch
 from torch import Tensor, nn
 
 from rtaformer.config import ModelConfig, SpatialConfig, TemporalConfig
+from rtaformer.model.align import align, same_index, same_pair
+from rtaformer.model.change import ChangeHead, Motion, Track
 from rtaformer.model.delta import DeltaInjection, Displacement
 from rtaformer.model.geometry import take
 from rtaformer.model.heads import PairHeads, Pairs
-from rtaformer.model.layers import Layer
-from rtaformer.model.tensors import Prediction, Queries, best_objects, predicate_probabilities
+from rtaformer.model.layers import Layer, zero
+from rtaformer.model.tensors import Queries, Refined, best_objects, predicate_probabilities
 from rtaformer.model.window import Window
 from rtaformer.vocabulary import Vocabulary
 
@@ -29,7 +31,7 @@ class Aggregator(nn.Module):
         super().__init__()
         self.keep = config.keep
         self.layers = nn.ModuleList(
-            Layer(width, spatial.heads, config.feedforward, spatial.dropout, cross=True, identity=True)
+            Layer(width, spatial.heads, config.feedforward, spatial.dropout, cross=True, norm_first=True).as_identity()
             for _ in config.keep
         )
 
@@ -59,12 +61,33 @@ class TemporalAggregation(nn.Module):
             self.instance_stream = Aggregator(width, config.spatial, self.config)
         self.pair_heads = None if streams == "relation" else PairHeads(width, len(self.vocabulary.objects))
         self.predicate_head = nn.Linear(width, len(self.vocabulary.predicates))
+        for head in (self.pair_heads, self.predicate_head):
+            if head:
+                zero(head)  # until `Network.start_temporal`
+        self.change_head = ChangeHead(width, self.vocabulary) if self.config.change_head else None
+        self.motion = Motion(width) if self.config.motion else None
+        self.track = Track(width, self.vocabulary) if self.config.track else None
 
-    def forward(self, window: Window) -> Prediction:
-        frames = window.current
+    def forward(self, window: Window) -> Refined:
+        frames, previous = window.current, window.previous
         key, references = frames[:, 0], frames[:, 1:]
-        change = Displacement.between(window.previous, frames)
-        relations = self.injection(frames.relation, change) if self.injection else frames.relation
+        index = same_pair(frames, previous) if self.config.align else same_index(frames)
+        if self.config.align:
+            previous = align(previous, index)
+        change = Displacement.between(previous, frames)
+        if self.config.shuffle:
+            change = change.map(lambda value: value.roll((1, 1), (1, 2)))
+
+        relations, change_logits, changed = frames.relation, None, None
+        if self.change_head:
+            logits = self.change_head(previous, frames, change)
+            change_logits, changed = logits[:, 0], logits.amax(-1).sigmoid()
+        if self.injection:
+            relations = self.injection(relations, change, changed)
+        if self.motion:
+            relations = relations + self.motion(previous, frames, window.seconds)
+        if self.track:
+            relations = torch.cat([relations[:, :1] + self.track(frames)[:, None], relations[:, 1:]], 1)
         rank = relation_rank(references, change.rho[:, 1:], self.config.saliency, self.vocabulary)
 
         if self.config.streams == "joint":
@@ -76,4 +99,5 @@ class TemporalAggregation(nn.Module):
 
         unchanged = Pairs(key.subject_boxes, key.object_boxes, key.object_logits)
         pairs: Pairs = self.pair_heads(pair) if self.pair_heads else unchanged
-        return Prediction(*pairs, self.predicate_head(relation) + key.prior_logits)
+        predicate_logits = self.predicate_head(relation) + key.prior_logits
+        return Refined(*pairs, predicate_logits, index[:, 0], change.rho[:, 0], change.trust[:, 0], change_logits)

@@ -75,6 +75,20 @@ class Queries(Prediction):
     """[B, Q, P] the pair prior's part of `predicate_logits`; zero where the model has none."""
 
 
+@dataclass
+class Refined(Prediction):
+    """A key frame's final prediction, and what the network saw of each query's change."""
+
+    previous: Tensor
+    """[B, Q] the query of the frame before that it was compared with."""
+    rho: Tensor
+    """[B, Q]"""
+    trust: Tensor
+    """[B, Q]"""
+    change_logits: Tensor | None = None
+    """[B, Q, F] from the change head."""
+
+
 def best_objects(object_logits: Tensor) -> tuple[Tensor, Tensor]:
     """Each query's confidence and class. As in OED, "no object" takes its share and never wins."""
     confidence, objects = object_logits.float().softmax(-1)[..., :-1].max(-1)

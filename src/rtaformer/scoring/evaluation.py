@@ -9,6 +9,7 @@ import numpy as np
 
 from rtaformer.errors import InputError
 from rtaformer.graph import SceneGraph
+from rtaformer.scoring.events import EventLog
 from rtaformer.scoring.inertia import FOUND, Step, change_signals, inertia, percent
 from rtaformer.scoring.mismatch import Strays
 from rtaformer.scoring.protocols import KS, Protocol
@@ -21,12 +22,14 @@ class Evaluation:
         self.protocol, self.vocabulary = protocol, labels[0].vocabulary
         self.labels = {label.key: label for label in sorted(labels, key=lambda label: label.key)}
         self.scored: dict[tuple[str, int], FrameScore] = {}
-        self.strays = Strays()
+        self.strays, self.events = Strays(), EventLog()
 
     def add(self, predictions: Iterable[SceneGraph]) -> "Evaluation":
         for prediction in predictions:
             if (label := self.labels.get(prediction.key)) is not None:
                 self.scored[label.key] = score_frame(label, prediction, self.protocol)
+                if prediction.signals:  # Straight from a stream, so in order and with its events.
+                    self.events.add(prediction)
             else:
                 self.strays.add(prediction)
         return self
@@ -71,7 +74,8 @@ class Evaluation:
             "inertia": inertia(steps, self.vocabulary),
         }
         signals = change_signals(steps, self.vocabulary)
-        return results | ({"signals": signals} if signals else {})
+        events = self.events.score(frames, steps)
+        return results | {name: part for name, part in (("signals", signals), ("events", events)) if part}
 
     def _recalls(self, frames: Sequence[FrameScore]) -> dict[str, dict[str, float]]:
         if not frames:

@@ -71,18 +71,20 @@ def change_signals(steps: Iterable[Step], vocabulary: Vocabulary) -> dict[str, A
         if later.signals and len(pairs.after):
             signals = later.signals.select(pairs.after)
             kept = signals.previous == earlier.finder[pairs.before]
-            columns.append((pairs.comparable, pairs.changed, kept, signals.rho, signals.trust))
+            head = np.empty((len(kept), 0)) if signals.change is None else signals.change
+            columns.append((pairs.comparable, pairs.changed, kept, signals.rho, signals.trust, head))
     if not columns:
         return None
-    comparable, changed, kept, rho, trust = map(np.concatenate, zip(*columns, strict=True))
+    comparable, changed, kept, rho, trust, head = map(np.concatenate, zip(*columns, strict=True))
     moved = changed.any(1)
 
-    def analyse(score: Floats) -> dict[str, Any]:
+    def analyse(by_family: Floats) -> dict[str, Any]:
+        score, by_family = by_family.max(1), np.broadcast_to(by_family, changed.shape)
         tenths = np.array_split(moved[np.argsort(score, kind="stable")], 10)
         return {
             "auroc": auroc(score, moved),
             "families": {
-                family.name: auroc(score[comparable[:, index]], changed[comparable[:, index], index])
+                family.name: auroc(by_family[comparable[:, index], index], changed[comparable[:, index], index])
                 for index, family in enumerate(vocabulary.families)
             },
             "mean_changed": float(score[moved].mean()) if moved.any() else None,
@@ -90,9 +92,10 @@ def change_signals(steps: Iterable[Step], vocabulary: Vocabulary) -> dict[str, A
             "deciles": [percent(tenth.sum(), len(tenth)) for tenth in tenths],
         }
 
+    scores = {"rho": rho[:, None], "trust": trust[:, None], "change_head": head}
     return {
         "pairs": len(moved),
         "changed_pairs": int(moved.sum()),
         "index_retention": percent(kept.sum(), len(kept)),
-        "scores": {"rho": analyse(rho), "trust": analyse(trust)},
+        "scores": {name: analyse(score) for name, score in scores.items() if score.size},
     }

@@ -6,7 +6,7 @@ import numpy as np
 
 from rtaformer.boxes import Floats, Ints, iou
 from rtaformer.errors import InputError
-from rtaformer.graph import SceneGraph, Signals
+from rtaformer.graph import NO_ID, SceneGraph, Signals
 from rtaformer.scoring.protocols import KS, Boxes, Protocol, truth
 from rtaformer.scoring.ranking import Ranking
 
@@ -30,6 +30,8 @@ class FrameScore:
     """[N] that pair's score, or -1."""
     said: Ints
     """[N, F] that pair's best predicates."""
+    ids: Ints | None
+    """[N] that pair's id."""
     signals: Signals | None
     """[N] that pair's, if the prediction came straight from a network."""
 
@@ -42,7 +44,7 @@ def score_frame(label: SceneGraph, prediction: SceneGraph | None, protocol: Prot
     ranks = np.full((len(protocol.modes), len(pairs)), MISSED)
     if prediction is None or not len(prediction):
         nobody = np.full(len(label), -1)
-        return FrameScore(label, predicates, ranks, nobody, nobody * 1.0, np.full(label.labelled.shape, -1), None)
+        return FrameScore(label, predicates, ranks, nobody, nobody * 1.0, np.full(label.labelled.shape, -1), None, None)
 
     size = _shared_size(label, prediction, protocol)
     true, found = Boxes.of(label, size, protocol), Boxes.of(prediction, size, protocol)
@@ -60,7 +62,8 @@ def score_frame(label: SceneGraph, prediction: SceneGraph | None, protocol: Prot
     finder, confidence = scores.argmax(1), scores.max(1)
     signals = prediction.signals.select(finder) if prediction.signals else None
     said = ranking.best[finder]
-    return FrameScore(label, predicates, ranks, np.where(confidence < 0, -1, finder), confidence, said, signals)
+    ids = None if prediction.ids is None else np.where(confidence < 0, NO_ID, prediction.ids[finder])
+    return FrameScore(label, predicates, ranks, np.where(confidence < 0, -1, finder), confidence, said, ids, signals)
 
 
 def _shared_size(label: SceneGraph, prediction: SceneGraph, protocol: Protocol) -> tuple[int, int] | None:

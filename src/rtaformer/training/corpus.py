@@ -15,8 +15,20 @@ from rtaformer.data.labels import read_labels
 from rtaformer.data.sources import check_sources
 from rtaformer.errors import InputError
 from rtaformer.graph import SceneGraph, by_video
+from rtaformer.training.views import View
 
 Video = list[SceneGraph]
+
+
+@dataclass(frozen=True)
+class Clip:
+    video: Video
+    frames: list[int]
+    """Positions in `video`, the key frame first."""
+    view: View
+
+    def label(self, which: int = 0) -> SceneGraph:
+        return self.view.label(self.video[self.frames[which]])
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Runs labelled frames through the frozen part of a network, through a cache where a phase asks for one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from pathlib import Path
 
 import torch
@@ -10,11 +11,14 @@ from torch import Tensor
 from rtaformer.graph import SceneGraph
 from rtaformer.model.network import Network
 from rtaformer.model.pictures import to_pixels
-from rtaformer.model.tensors import Features, Queries
+from rtaformer.model.tensors import Features, Queries, Refined
+from rtaformer.model.window import Window, outermost
 from rtaformer.training.cache import Pictures, TensorCache, digest
+from rtaformer.training.corpus import Clip, Video
 from rtaformer.training.views import View
 
 Shot = tuple[SceneGraph, View]
+Parse = Callable[[SceneGraph, View], Queries]
 
 
 class Frames:
@@ -39,6 +43,21 @@ class Frames:
     @torch.no_grad()
     def parse(self, graph: SceneGraph, view: View) -> Queries:
         return self.network.read(self.features([(graph, view)]))[-1][0]
+
+    def window(self, clip: Clip, parse: Parse) -> Window:
+        def time(frame: int) -> float:
+            labelled = clip.video[frame].time
+            return frame * self.network.config.interval if labelled is None else labelled
+
+        return Window.gather(clip.frames, lambda frame: parse(clip.video[frame], clip.view), time).to(self.network.device)
+
+    def refine(self, video: Video, parse: Parse) -> Iterator[Refined]:
+        """Each labelled frame's prediction, from the references that inference would use."""
+        config = self.network.config.temporal
+        recent = lru_cache(2 * (config.past + config.future + 2) if config else 2)(parse)
+        for key in range(len(video)):
+            frames = outermost(key, len(video), config) if config else [key]
+            yield self.network.refine(self.window(Clip(video, frames, View()), recent))[0]
 
     def query_cache(self) -> TensorCache[Queries]:
         """A cache of `parse`, good for as long as the spatial weights stay as they are now."""

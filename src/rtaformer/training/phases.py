@@ -2,8 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -12,26 +10,16 @@ from torch import nn
 from rtaformer.config import PhaseConfig, TrainConfig
 from rtaformer.graph import SceneGraph
 from rtaformer.model.tensors import Prediction, Queries
-from rtaformer.model.window import Window, candidates, outermost
+from rtaformer.model.window import Window, candidates
 from rtaformer.training import alignment
-from rtaformer.training.corpus import Order, Video, videos
-from rtaformer.training.frames import Frames
+from rtaformer.training.changes import change_loss, changes
+from rtaformer.training.corpus import Clip, Order, Video, videos
+from rtaformer.training.frames import Frames, Parse
 from rtaformer.training.losses import Losses, set_losses
 from rtaformer.training.matcher import Match, match
 from rtaformer.training.prior import PriorLessons
 from rtaformer.training.targets import Targets
 from rtaformer.training.views import View
-
-
-@dataclass(frozen=True)
-class Clip:
-    video: Video
-    frames: list[int]
-    """Positions in `video`, the key frame first."""
-    view: View
-
-    def label(self, which: int = 0) -> SceneGraph:
-        return self.view.label(self.video[self.frames[which]])
 
 
 class Phase(ABC):
@@ -154,7 +142,7 @@ class TemporalPhase(Phase):
         assert self.network.temporal
         self.temporal = self.network.temporal
         self.network.eval()
-        self.parse = frames.parse
+        self.parse: Parse = frames.parse
         if self.keys and self.settings.views:
             cache = frames.query_cache()
             cache.reserve(self.keys[0][0][0], self.cache_entries(6))
@@ -172,17 +160,13 @@ class TemporalPhase(Phase):
         return [key, *sorted(random.choice(near, 2, replace=len(near) < 2).tolist())]
 
     def losses(self, part: Sequence[Clip], batch: Sequence[Clip]) -> Losses:
-        windows = [Window.gather(clip.frames, partial(self._parsed, clip.video, clip.view)) for clip in part]
-        prediction = self.network.refine(Window.cat(windows).to(self.network.device))
+        refined = self.network.refine(Window.cat([self.frames.window(clip, self.parse) for clip in part]))
         targets, whole = (self.targets([clip.label() for clip in clips]) for clips in (part, batch))
-        return self.set_losses(prediction, targets, whole)[0]
+        losses, found = self.set_losses(refined, targets, whole)
+        if refined.change_logits is not None:
+            truth, all_truth = (changes(clips).to(self.network.device) for clips in (part, batch))
+            losses["change"] = self.config.loss.change * change_loss(refined.change_logits, found, truth, all_truth)
+        return losses
 
     def predict(self, video: Video) -> Iterator[Prediction]:
-        config = self.temporal.config
-        parsed = lru_cache(2 * (config.past + config.future + 2))(partial(self._parsed, video, View()))
-        for key in range(len(video)):
-            window = Window.gather(outermost(key, len(video), config), parsed)
-            yield self.network.refine(window.to(self.network.device))[0]
-
-    def _parsed(self, video: Video, view: View, frame: int) -> Queries:
-        return self.parse(video[frame], view)
+        return self.frames.refine(video, self.parse)

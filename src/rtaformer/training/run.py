@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -62,10 +63,21 @@ class Run:
             data = stored.pop("data", None)
             return Recipe.from_data(stored).model_dump(mode="json") | {"data": data}
 
-    def begin(self, description: dict[str, Any]) -> None:
-        if not self.record.exists():
-            write_json(self.record, {"format": FORMAT, **description})
-        for draft in self.folder.glob(".*.part"):  # Left by a process that was killed while it saved.
+    @contextmanager
+    def beginning(self, description: dict[str, Any]) -> Iterator[None]:
+        """Claim the folder. If the block fails, nothing is left that would refuse the corrected command."""
+        new = not self.folder.exists()
+        write_json(self.record, {"format": FORMAT, **description})
+        try:
+            yield
+        except BaseException:
+            shutil.rmtree(self.folder if new else self.cache, ignore_errors=True)
+            self.record.unlink(missing_ok=True)
+            raise
+
+    def sweep(self) -> None:
+        """Remove what a process left half written when it was killed."""
+        for draft in self.folder.glob(".*.part") if self.record.exists() else ():
             shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
 
     def save(self, state: State) -> None:

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -21,7 +22,8 @@ from rtaformer.training.curves import Curves
 from rtaformer.training.frames import Frames
 from rtaformer.training.loop import Loop
 from rtaformer.training.phases import SpatialPhase, TemporalPhase
-from rtaformer.training.run import Run
+from rtaformer.training.run import Run, State
+from rtaformer.training.start import first_weights
 
 
 def train(
@@ -47,7 +49,7 @@ def train(
     frames = Frames(network, cache or run.cache, cache_features=recipe.train.spatial.views is not None)
     with processes.main_first():
         if processes.is_main:
-            run.begin(description)
+            _begin(run, description, frames, corpus, recipe)
         sets = [frames.pictures.prepare(data_set.train) for data_set in corpus.sets]
         val: dict[str, Sequence[Video]] = {
             name: videos(frames.pictures.prepare(data_set.val)) for name, data_set in corpus.named().items()
@@ -69,6 +71,19 @@ def train(
             save_model(network, run.model, model_card(recipe, corpus, state.history), recipe.train.half)
             shutil.rmtree(run.cache, ignore_errors=True)
     return run.model
+
+
+def _begin(run: Run, description: dict[str, Any], frames: Frames, corpus: Corpus, recipe: Recipe) -> None:
+    """Save a new run's first weights, which every process then starts from."""
+    run.sweep()
+    if run.checkpoint.exists():
+        return
+    with run.beginning(description):
+        for data_set in corpus.sets:
+            frames.pictures.prepare(data_set.val)
+        lines = frames.pictures.prepare([line for data_set in corpus.sets for line in data_set.train if line.source])
+        first_weights(frames, lines, recipe.train)
+        run.save(State(weights=dict(frames.network.own_parameters())))
 
 
 def resolve(recipe: Recipe, corpus: Corpus) -> Recipe:

@@ -1,0 +1,27 @@
+"""The `rtaformer` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import signal
+import sys
+
+import typer
+
+from rtaformer.cli import data, models, predict, score, train
+from rtaformer.cli.common import complain
+from rtaformer.errors import InputError
+
+app = typer.Typer(
+    help="Video in, a scene graph per frame out.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+for command in (predict.predict, predict.demo, score.evaluate, score.compare, train.train, train.ablate, models.info):
+    app.command()(command)
+app.add_typer(data.app, name="data")
+
+
+def main() -> None:
+    # Unwind on SIGTERM as on Ctrl-C, so that no half-written file is left.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="rtaformer")
+    except (InputError, OSError) as error:
+        complain(error)
+        sys.exit(1)

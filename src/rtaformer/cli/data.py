@@ -1,0 +1,105 @@
+"""`data`: import, simulate, draft and check."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rtaformer.cli.common import Device, FolderFps, Fps, Model, Threshold, complain, show
+
+app = typer.Typer(help="Make and check data sets.", no_args_is_help=True)
+imports = typer.Typer(help="Turn a published data set into label files.", no_args_is_help=True)
+app.add_typer(imports, name="import")
+
+Out = Annotated[Path, typer.Option(help="The data set's folder.")]
+
+
+@imports.command("action-genome")
+def action_genome(
+    root: Annotated[Path, typer.Argument(help="The folder with annotations/, and frames/ or videos/.")],
+    out: Out,
+    min_side: Annotated[float, typer.Option(min=0, help="Drop objects with a side under this many pixels. STTran uses 16.")] = 0,
+    min_frames: Annotated[int, typer.Option(min=1, help="Drop videos left with fewer frames. STTran uses 3.")] = 3,
+) -> None:
+    """Read the official pickles or OED's JSON, filter as the peers do, and extract the labelled frames."""
+    from rtaformer.data.action_genome.importer import import_action_genome
+    from rtaformer.files import write_bytes
+    from rtaformer.report.tables import import_table
+
+    imported = import_action_genome(root, out, min_side, min_frames)
+    show(import_table(imported))
+    typer.echo(f"Wrote {', '.join(f'{count:,} {split}' for split, count in imported.written.items())} frames to {out}.")
+    listing = out / "missing-videos.txt"
+    listing.unlink(missing_ok=True)
+    if missing := imported.missing_videos:
+        write_bytes(listing, "".join(f"{video}\n" for video in missing).encode())
+        more = f" and {len(missing) - 10:,} more, all in {listing}" if len(missing) > 10 else ""
+        typer.echo(f"{len(missing):,} videos are missing from {root / 'videos'}: {', '.join(missing[:10])}{more}")
+    for fault in imported.faults:
+        typer.echo(f"Error: {fault}", err=True)
+    if imported.without_picture:
+        typer.echo(
+            f"{imported.without_picture:,} frames have no picture, so their lines are boxes only: they can be scored, "
+            "but not predicted or trained on. Add the videos and give the same command again."
+        )
+    if imported.faults:
+        raise typer.Exit(1)
+
+
+@app.command()
+def simulate(
+    out: Out,
+    videos: Annotated[int, typer.Option(min=1, help="How many clips, of 11 seconds each.")] = 400,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same clips.")] = 0,
+) -> None:
+    """Simulate clips of a figure in a room, with exact labels."""
+    from rtaformer.data.simulator.clips import simulate
+
+    simulate(out, videos, seed)
+    typer.echo(f"Wrote {videos} clips and their labels to {out}.")
+
+
+@app.command()
+def draft(
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Videos, pictures or folders of frames.")],
+    out: Out,
+    model: Model = "starter",
+    fps: Fps = None,
+    threshold: Threshold = 0.5,
+    folder_fps: FolderFps = None,
+    device: Device = None,
+) -> None:
+    """Label raw videos with a model, as a data set for you to correct."""
+    from rtaformer.inference.predictor import Predictor
+    from rtaformer.jobs.draft import draft
+    from rtaformer.jobs.outputs import Options
+
+    faults = draft(Predictor.load(model, device), model, inputs, out, Options(fps, threshold, folder_fps))
+    for fault in faults:
+        complain(fault)
+    typer.echo(f"Wrote a model-labelled draft to {out}. Correct it before you train or score on it.")
+    if faults:
+        raise typer.Exit(1)
+
+
+@app.command()
+def check(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The data set's folder.")],
+    sheet: Annotated[Path, typer.Option(help="Where to draw the samples.")] = Path("out/samples.jpg"),
+) -> None:
+    """Count a data set, list every problem with its file and line, and draw samples."""
+    from rtaformer.data.check import check_data
+    from rtaformer.report.draw import write_samples
+    from rtaformer.report.tables import check_tables
+
+    checked = check_data(folder)
+    show(*check_tables(checked))
+    for kind, problems in (("Warning", checked.warnings), ("Error", checked.errors)):
+        for problem in problems:
+            typer.echo(f"{kind}: {problem}", err=True)
+    typer.echo(f"{len(checked.errors)} errors, {len(checked.warnings)} warnings.")
+    if checked.samples:
+        write_samples(sheet, checked.samples)
+        typer.echo(f"Drew {len(checked.samples)} samples in {sheet}")
+    if checked.errors:
+        raise typer.Exit(1)

@@ -1,0 +1,117 @@
+"""`evaluate` and `compare`. With prediction files, neither imports PyTorch."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rtaformer.cli.common import Device, Json, refuse_to_overwrite, show
+from rtaformer.errors import InputError
+
+if TYPE_CHECKING:
+    from rtaformer.graph import SceneGraph
+    from rtaformer.scoring.evaluation import Evaluation
+
+
+class ProtocolName(StrEnum):
+    OED = "oed"
+    OED_NMS = "oed-nms"
+    STTRAN = "sttran"
+
+
+Labels = Annotated[Path, typer.Argument(metavar="LABELS.jsonl", help="The label file.")]
+ProtocolOption = Annotated[ProtocolName, typer.Option(help="Whose rules to score by.")]
+
+
+def evaluate(
+    labels: Labels,
+    predictions: Annotated[Path | None, typer.Option(help="A prediction file to score.")] = None,
+    model: Annotated[str | None, typer.Option(help="A model to run on the labelled frames, and score.")] = None,
+    protocol: ProtocolOption = ProtocolName.OED,
+    json: Json = None,
+    report: Annotated[Path | None, typer.Option(help="Also write an HTML page with tables, plots and the worst frames.")] = None,
+    device: Device = None,
+) -> None:
+    """Score a prediction file or a model: recall, transitions and inertia."""
+    if (predictions is None) == (model is None):
+        raise typer.BadParameter("give either --predictions FILE or --model M")
+    from rtaformer.data.labels import read_labels
+    from rtaformer.files import write_json
+    from rtaformer.report.evaluation import best_pairs, worst_frames, write_report
+    from rtaformer.report.tables import evaluation_notes, evaluation_tables
+    from rtaformer.scoring.evaluation import Evaluation
+    from rtaformer.scoring.protocols import Protocol
+
+    refuse_to_overwrite([json, report], [labels, predictions])
+    truth = read_labels(labels)
+    evaluation, drawn = Evaluation(truth, Protocol(protocol)), {}
+
+    def score(graphs: Iterator["SceneGraph"]) -> None:
+        for graph in graphs:
+            evaluation.add([graph])
+            if report and graph.key in evaluation.labels:
+                drawn[graph.key] = best_pairs(graph)
+
+    if predictions:
+        score(_read(predictions, evaluation))
+    elif model is not None:
+        from rtaformer.inference.predictor import Predictor
+        from rtaformer.jobs.labelled import gather_evaluation, model_predictions
+        from rtaformer.processes import Processes
+
+        processes = Processes(device)
+        score(model_predictions(Predictor.load(model, str(processes.device)), truth, processes))
+        gather_evaluation(evaluation, processes)
+        drawn = {key: graph for share in processes.gather(drawn) for key, graph in share.items()}
+        if not processes.is_main:
+            return
+
+    results = evaluation.results()
+    show(*evaluation_tables(results))
+    for note in evaluation_notes(results):
+        typer.echo(note)
+    if json:
+        write_json(json, results)
+    if report:
+        title = f"{Path(predictions or model or '').name} on {labels.name}"
+        write_report(report, title, results, worst_frames(evaluation.frames()), drawn)
+
+
+def compare(
+    labels: Labels,
+    first: Annotated[Path, typer.Argument(metavar="A.jsonl", help="A prediction file.")],
+    second: Annotated[Path, typer.Argument(metavar="B.jsonl", help="Another.")],
+    protocol: ProtocolOption = ProtocolName.OED,
+    json: Json = None,
+) -> None:
+    """Set two prediction files side by side, with paired bootstrap intervals over videos."""
+    from rtaformer.data.labels import read_labels
+    from rtaformer.files import write_json
+    from rtaformer.report.tables import comparison_table, evaluation_notes
+    from rtaformer.scoring.compare import compare
+    from rtaformer.scoring.evaluation import Evaluation
+    from rtaformer.scoring.protocols import Protocol
+
+    refuse_to_overwrite([json], [labels, first, second])
+    truth, evaluations, notes = read_labels(labels), [], []
+    for letter, path in (("A", first), ("B", second)):
+        evaluation = Evaluation(truth, Protocol(protocol))
+        evaluations.append(evaluation.add(_read(path, evaluation)))
+        try:
+            notes += [f"{letter} is {path}.", *(f"  {note}" for note in evaluation_notes(evaluation.results()))]
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+    comparison = compare(evaluations[0], evaluations[1])
+    show(comparison_table(comparison))
+    typer.echo("\n".join(notes))
+    if json:
+        write_json(json, comparison)
+
+
+def _read(path: Path, evaluation: "Evaluation") -> Iterator["SceneGraph"]:
+    from rtaformer.data.labels import read_graphs
+    from rtaformer.progress import track
+
+    return track(read_graphs(path, evaluation.vocabulary, labels=False), f"Scoring {path.name}", len(evaluation.labels))

@@ -1,0 +1,81 @@
+"""`train` and `ablate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rtaformer.cli.common import Device, show
+
+if TYPE_CHECKING:
+    from rtaformer.config import Recipe
+
+RecipeName = Annotated[str, typer.Argument(metavar="PRESET|CONFIG.yaml", help="A preset, or a YAML file that may extend one.")]
+Steps = Annotated[int | None, typer.Option(min=0, help="Steps in each phase.")]
+Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as train.seed=1.")]
+Cache = Annotated[Path | None, typer.Option(help="Keep decoded frames and cached features here, for other runs to share.")]
+
+
+def train(
+    recipe: RecipeName,
+    data: Annotated[list[Path], typer.Option(help="A data set's folder. Give it again to add another.")],
+    out: Annotated[Path, typer.Option(help="The run's folder. The same command again resumes it.")],
+    steps: Steps = None,
+    save_every: Annotated[int, typer.Option(min=1, help="Steps between checkpoints.")] = 500,
+    overrides: Overrides = None,
+    start: Annotated[str | None, typer.Option("--from", help="Fine-tune this model: take its layout and its weights.")] = None,
+    cache: Cache = None,
+    device: Device = None,
+) -> None:
+    """Train both phases, and leave the finished model in RUN/model."""
+    resolved = _recipe(recipe, steps, overrides, start)
+
+    from rtaformer.training.loop import Stopped
+    from rtaformer.training.trainer import train
+
+    try:
+        model = train(resolved, data, out, save_every=save_every, cache=cache, device=device)
+    except Stopped as stop:
+        typer.echo(f"{stop} Give the same command to go on.", err=True)
+        raise typer.Exit(128 + stop.number) from None
+    typer.echo(f"The model is in {model}")
+
+
+def ablate(
+    recipe: RecipeName,
+    data: Annotated[Path, typer.Option(help="A data set with train, val and test.")],
+    out: Annotated[Path, typer.Option(help="The folder for the runs and results. The same command again resumes.")],
+    seeds: Annotated[int, typer.Option(min=1, help="How many seeds to train each row with.")] = 3,
+    rows: Annotated[list[str] | None, typer.Option("--row", help="Run only this row. Give it again to add another.")] = None,
+    steps: Steps = None,
+    overrides: Overrides = None,
+    cache: Cache = None,
+    device: Device = None,
+) -> None:
+    """Train and score the paper's ablations, two controls and our own designs; write a table and a plot."""
+    base = _recipe(recipe, steps, overrides)
+
+    from rtaformer.jobs.ablation import ablate
+    from rtaformer.jobs.ablation_tables import ablation_tables, write_ablation
+    from rtaformer.training.loop import Stopped
+
+    try:
+        results = ablate(base, data, out, rows or [], range(seeds), cache, device)
+    except Stopped as stop:
+        typer.echo(f"{stop} Give the same command to go on.", err=True)
+        raise typer.Exit(128 + stop.number) from None
+    write_ablation(results, out)
+    show(*ablation_tables(results))
+    typer.echo(f"Wrote {out / 'ablations.md'} and {out / 'ablations.svg'}")
+
+
+def _recipe(name: str, steps: int | None, overrides: list[str] | None, start: str | None = None) -> "Recipe":
+    from rtaformer.recipes import load_recipe, merge
+
+    changes: dict[str, Any] = {} if steps is None else {"train": {"spatial": {"steps": steps}, "temporal": {"steps": steps}}}
+    if start:
+        from rtaformer.folders import find_model, read_config
+
+        layout = read_config(find_model(start)).model_dump(exclude={"vocabulary", "interval"})
+        changes = merge(changes, {"model": layout, "train": {"start": start}})
+    return load_recipe(name, overrides or [], changes)

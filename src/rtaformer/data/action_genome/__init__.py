@@ -1,0 +1,1 @@
+"""Turns the Action Genome download into a data set."""

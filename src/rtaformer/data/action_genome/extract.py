@@ -1,0 +1,54 @@
+"""Extracts labelled frames under the numbers that the official tool gives them.
+
+That tool is `ffmpeg -i VIDEO %06d.png`, which writes at a constant rate: it repeats frames to fill a gap in
+the timestamps, and drops frames that come too fast. So a frame's number is not its place in the video.
+"""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+
+from rtaformer.errors import InputError
+from rtaformer.files import atomic
+from rtaformer.video import decode, open_video, upright, video_stream
+
+
+def frame_name(number: int) -> str:
+    return f"{number:06d}.png"
+
+
+def extract(video: Path, numbers: Collection[int], folder: Path) -> str | None:
+    """Write these frames of a video into a folder. Returns what went wrong, if any is still missing."""
+    wanted, faults, count = set(numbers), list[str](), 0
+    try:
+        with open_video(video) as container:
+            for count, frame in enumerate(constant_rate(container, video_stream(video, container), faults), 1):
+                if count in wanted:
+                    with atomic(folder / frame_name(count)) as draft:
+                        upright(frame, (frame.width, frame.height)).save(draft, "PNG", compress_level=3)
+                    wanted.remove(count)
+                    if not wanted:
+                        return None
+    except InputError as error:
+        return str(error)
+    return f"{video}: ends at frame {count}, before frame {min(wanted)}" + "".join(f" ({fault})" for fault in faults)
+
+
+def constant_rate(container: InputContainer, stream: av.VideoStream, faults: list[str]) -> Iterator[av.VideoFrame]:
+    """The frames that ffmpeg would write, by the rule of its `-fps_mode cfr`. Times here count output frames."""
+    rate = float(stream.guessed_rate or 25)
+    start = (container.start_time or 0) / av.time_base
+    written, last, lately = 0, None, [0, 0, 0]
+    for frame in decode(container, stream, faults):
+        late = 0.0 if frame.pts is None else (frame.time - start) * rate - written
+        late += 2**-17 if late >= 0 else -(2**-17)  # keeps exact halves from rounding either way
+        ahead = late + 1
+        copies = 0 if ahead < -1.1 else round(ahead) if ahead > 1.1 else 1
+        of_last = round(late - 0.6) if late > 1.1 else 0
+        for copy in range(copies):
+            yield last if copy < of_last and last else frame
+        written, last, lately = written + copies, frame, [of_last, *lately[:2]]
+    if last:
+        yield from [last] * sorted(lately)[1]

@@ -1,0 +1,90 @@
+"""Finds every problem in a data set, where training would stop at the first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from rtaformer.boxes import area, clip
+from rtaformer.data.labels import SPLITS, read_graphs
+from rtaformer.data.sources import check_sources, read_pictures
+from rtaformer.errors import InputError
+from rtaformer.graph import SceneGraph, by_video
+from rtaformer.progress import track
+from rtaformer.vocabulary import Vocabulary
+
+SAMPLES = 12
+OVERHANG = 0.5
+"""A box with less than this share of itself inside the picture is probably in other units or another form."""
+
+
+@dataclass
+class Checked:
+    vocabulary: Vocabulary
+    splits: dict[str, list[SceneGraph]] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+    """What stops training or scoring."""
+    warnings: list[str] = field(default_factory=list)
+    """What is probably a mistake."""
+    samples: list[tuple[SceneGraph, Image.Image]] = field(default_factory=list)
+
+
+def check_data(folder: Path) -> Checked:
+    paths = {split: path for split in SPLITS if (path := folder / f"{split}.jsonl").exists()}
+    if not paths:
+        raise InputError(f"{folder}: not a folder with any of {', '.join(f'{split}.jsonl' for split in SPLITS)}")
+    checked = Checked(Vocabulary.beside(folder / "train.jsonl"))
+    owners: dict[str, str] = {}
+    for split, path in paths.items():
+        lines = read_graphs(path, checked.vocabulary, labels=True, on_fault=lambda fault: checked.errors.append(str(fault)))
+        checked.splits[split] = list(lines)
+        if not checked.splits[split]:
+            checked.warnings.append(f"{path}: has no usable frame")
+        for name, video in by_video(checked.splits[split]).items():
+            if owners.setdefault(name, split) != split:
+                checked.warnings.append(f"{video[0].origin}: {name!r} is in {owners[name]} too, which inflates scores")
+            checked.warnings += _doubts(video)
+
+    videos = [video for graphs in checked.splits.values() for video in by_video(g for g in graphs if g.source).values()]
+    frames = [graph for video in videos for graph in video]
+    sampled = {frames[index] for index in np.linspace(0, len(frames) - 1, SAMPLES).astype(int)} if frames else set()
+    for video in track(videos, "Reading pictures", len(videos)):
+        checked.samples += [(graph, picture) for graph, picture in _pictures(video, checked.errors) if graph in sampled]
+    return checked
+
+
+def _pictures(video: list[SceneGraph], errors: list[str]) -> Iterator[tuple[SceneGraph, Image.Image]]:
+    def note(fault: InputError) -> None:
+        errors.append(str(fault))
+
+    present = []
+    for graph in video:
+        try:
+            check_sources([graph])
+            present.append(graph)
+        except InputError as fault:
+            note(fault)
+    return read_pictures(present, on_fault=note)
+
+
+def _doubts(video: list[SceneGraph]) -> Iterator[str]:
+    for graph in video:
+        for name, boxes in (("subject_box", graph.subject_boxes), ("object_box", graph.object_boxes)):
+            inside = area(clip(boxes, graph.size) if graph.size else boxes)
+            doubts = {
+                "has no area": area(boxes) == 0,
+                "lies mostly outside the picture": inside < OVERHANG * area(boxes),
+                "is within one pixel; boxes are in pixels, not shares": (boxes.max(1, initial=0) <= 1) & (inside > 0),
+            }
+            for doubt, pairs in doubts.items():
+                yield from (f"{graph.origin}: pairs.{pair}.{name} {doubt}" for pair in np.flatnonzero(pairs))
+        seen: dict[tuple[float, ...], int] = {}
+        for pair, row in enumerate(np.column_stack([graph.subject_boxes, graph.object_boxes, graph.objects]).tolist()):
+            if (first := seen.setdefault(tuple(row), pair)) != pair:
+                yield f"{graph.origin}: pairs.{pair} repeats pairs.{first}"
+    for earlier, later in pairwise(video):
+        if earlier.time is not None and later.time is not None and later.time <= earlier.time:
+            yield f"{later.origin}: its time is not after that of frame {earlier.frame}"

@@ -1,0 +1,40 @@
+"""Finds a model folder, and reads and writes its `config.json`."""
+
+import re
+from pathlib import Path
+
+from rtaformer import hub
+from rtaformer.config import ModelConfig
+from rtaformer.errors import InputError, located
+from rtaformer.files import read_versioned, write_json
+
+FORMAT = 1
+BUNDLED = {path.parent.name: path.parent for path in Path(__file__).with_name("models").glob(f"*/{hub.CONFIG}")}
+
+
+def find_model(name: str | Path) -> Path:
+    """The folder of a bundled model, a model or run folder, or a Hugging Face id."""
+    if isinstance(name, str) and name in BUNDLED:
+        return BUNDLED[name]
+    path = Path(name)
+    if (path / "model").is_dir() and not (path / hub.CONFIG).exists():
+        path /= "model"
+    elif (path / "run.json").exists():
+        raise InputError(f"the run {name} has not finished; give its train command again to resume it")
+    if path.is_dir():
+        return hub.fetch(str(path))
+    if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not path.parent.is_dir():
+        return hub.fetch(name)
+    raise InputError(
+        f"no model {name}: expected {', '.join(BUNDLED)}, a model or run folder, or a Hugging Face id. "
+        "A preset has no weights until it is trained"
+    )
+
+
+def read_config(folder: Path) -> ModelConfig:
+    with located(folder / hub.CONFIG):
+        return ModelConfig.from_data(read_versioned(folder / hub.CONFIG, FORMAT, "model"))
+
+
+def write_config(folder: Path, config: ModelConfig) -> None:
+    write_json(folder / hub.CONFIG, {"format": FORMAT, **config.model_dump(mode="json")})

@@ -1,0 +1,63 @@
+"""The library's front door."""
+
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rtaformer.checkpoint import load_model
+from rtaformer.config import ModelConfig
+from rtaformer.data.sources import check_sources, read_pictures
+from rtaformer.errors import InputError
+from rtaformer.graph import THRESHOLD, SceneGraph, by_video
+from rtaformer.inference.stream import Stream
+from rtaformer.model.network import Network
+from rtaformer.processes import choose_device
+from rtaformer.video import input_name, read_frames
+
+
+class Predictor:
+    def __init__(self, network: Network) -> None:
+        self.network = network.eval()
+
+    @classmethod
+    def load(cls, model: str | Path = "starter", device: str | None = None) -> "Predictor":
+        """A bundled model, a model or run folder, or a Hugging Face id; on CUDA, MPS or the CPU by default."""
+        chosen = choose_device(device)
+        return cls(load_model(model).to(chosen))
+
+    @property
+    def config(self) -> ModelConfig:
+        return self.network.config
+
+    def interval(self, fps: float | None = None) -> float:
+        """The seconds between sampled frames."""
+        if fps is not None and not 0 < fps < math.inf:
+            raise InputError(f"fps must be above 0, not {fps}")
+        return 1 / fps if fps else self.config.interval
+
+    def stream(self, video: str = "stream", *, fps: float | None = None, threshold: float = THRESHOLD) -> Stream:
+        """The state of one live video. `fps` defaults to the model's rate; `threshold=0` keeps every query."""
+        if not 0 <= threshold <= 1:
+            raise InputError(f"threshold must be from 0 to 1, not {threshold}")
+        return Stream(self.network, video, self.interval(fps), threshold)
+
+    def predict(
+        self, path: str | Path, *, fps: float | None = None, threshold: float = THRESHOLD, folder_fps: float | None = None
+    ) -> Iterator[SceneGraph]:
+        """A graph for each sampled frame of a video, a picture or a folder of frames; lazily, in bounded memory.
+
+        `folder_fps` is the rate at which a folder's pictures were taken; without it, all are sampled.
+        A damaged video gives every frame that can be read, and then raises `PartlyRead`.
+        """
+        stream = self.stream(input_name(Path(path)), fps=fps, threshold=threshold)
+        return stream.run(read_frames(Path(path), folder_fps))
+
+    def predict_labelled(self, labels: Iterable[SceneGraph], *, threshold: float = 0.0) -> Iterator[SceneGraph]:
+        """A graph for exactly these frames. As in the peers, a frame's neighbours are the labelled ones."""
+        videos = by_video(labels)
+        check_sources(label for video in videos.values() for label in video)
+        for name, video in videos.items():
+            stream = self.stream(name, threshold=threshold)
+            for label, picture in read_pictures(video):
+                yield from stream.add(picture, label.frame, label.time)
+            yield from stream.close()

@@ -1,0 +1,32 @@
+"""Chooses frames by their timestamps."""
+
+import math
+
+from rtaformer.errors import InputError
+
+EARLY = 0.4
+"""A frame may come this share of its gap to the last one before its tick, so a jittery clock loses none."""
+
+
+class Sampler:
+    """Takes one frame for each tick of a steady clock that starts at the first frame."""
+
+    def __init__(self, interval: float) -> None:
+        self.interval = interval
+        self._start: float | None = None
+        self._last = 0.0
+        self._due = 0
+
+    def takes(self, time: float) -> bool:
+        if not math.isfinite(time):
+            raise InputError(f"a frame's time must be a number of seconds, not {time}")
+        if self._start is None:
+            self._start = self._last = time
+        if time < self._last:
+            raise InputError(f"time went back from {self._last:g} to {time:g} s; open a new stream for a new video")
+        early, self._last = EARLY * min(time - self._last, self.interval), time
+        tick = math.floor((time - self._start + early) / self.interval + 1e-9)
+        if tick < self._due:
+            return False
+        self._due = tick + 1
+        return True

@@ -1,0 +1,57 @@
+"""`data draft`: a model's guesses, written as a data set for a person to correct."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rtaformer.data.labels import write_lines
+from rtaformer.data.lines import format_line
+from rtaformer.errors import InputError
+from rtaformer.files import new_folder, relative_path, write_bytes, write_json
+from rtaformer.graph import SceneGraph
+from rtaformer.inference.predictor import Predictor
+from rtaformer.jobs.outputs import Options, choose_names
+from rtaformer.progress import track
+
+NOTICE = """# Model-labelled draft
+
+Every label here is a guess by the model `{model}`, and no person has checked it. Correct the lines, and
+run `rtaformer data check` on this folder, before you train or score on it. The videos stay where they
+were; each line's `source` leads to its own.
+"""
+
+
+def as_label(graph: SceneGraph) -> SceneGraph:
+    subject_boxes, object_boxes = graph.subject_boxes.round(), graph.object_boxes.round()
+    return replace(graph, predicates=graph.holding() * 1.0, subject_boxes=subject_boxes, object_boxes=object_boxes)
+
+
+def split_of(number: int, inputs: int) -> str:
+    """The second of every five inputs is `val`, and the third is `test`, so that three give one of each."""
+    return {1: "val", 2: "test"}.get(number % 5, "train") if inputs > 2 else "train"
+
+
+def draft(predictor: Predictor, model: str, inputs: Sequence[Path], out: Path, options: Options) -> list[InputError]:
+    """Returns the faults of the inputs that could not be read, or not to the end."""
+    faults: list[InputError] = []
+    lines: dict[str, list[str]] = {}
+
+    def label(path: Path, name: str) -> Iterator[str]:
+        graphs = predictor.predict(path, fps=options.fps, threshold=options.threshold, folder_fps=options.folder_fps)
+        try:
+            for graph in track(graphs, name):
+                yield format_line(replace(as_label(graph), video=name), labels=True, source=relative_path(path, out))
+        except InputError as fault:
+            faults.append(fault)
+
+    with new_folder(out) as folder:
+        videos = [found for path, name in zip(inputs, choose_names(inputs, folder), strict=True) if (found := list(label(path, name)))]
+        if not videos:
+            raise InputError("\n".join(map(str, faults)))
+        for number, video in enumerate(videos):
+            lines.setdefault(split_of(number, len(videos)), []).extend(video)
+        for split, of_split in lines.items():
+            write_lines(folder / f"{split}.jsonl", of_split)
+        write_json(folder / "vocabulary.json", predictor.config.vocabulary.model_dump(mode="json"))
+        write_bytes(folder / "README.md", NOTICE.format(model=model).encode())
+    return faults

@@ -1,0 +1,63 @@
+"""Predicting and scoring the frames that a label file lists, shared out by video under `torchrun`."""
+
+import heapq
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from rtaformer.data.labels import write_lines
+from rtaformer.data.lines import format_line, parse_line
+from rtaformer.data.sources import check_sources
+from rtaformer.errors import located
+from rtaformer.graph import SceneGraph, by_video
+from rtaformer.inference.predictor import Predictor
+from rtaformer.processes import Processes
+from rtaformer.progress import track
+from rtaformer.scoring.evaluation import Evaluation
+from rtaformer.vocabulary import Vocabulary
+
+
+def _predict_share(predictor: Predictor, labels: Sequence[SceneGraph], processes: Processes, threshold: float) -> Iterator[SceneGraph]:
+    check_sources(labels)
+    mine = [label for video in processes.share(list(by_video(labels).values())) for label in video]
+    return track(predictor.predict_labelled(mine, threshold=threshold), "Predicting", len(mine))
+
+
+def write_predictions(predictor: Predictor, labels: Sequence[SceneGraph], path: Path, threshold: float, processes: Processes) -> None:
+    lines = map(format_line, _predict_share(predictor, labels, processes, threshold))
+    if processes.count == 1:
+        write_lines(path, lines)
+        return
+    parts = [path.with_name(f".{path.name}.share-{rank}") for rank in range(processes.count)]
+    try:
+        write_lines(parts[processes.rank], lines)
+        with processes.main_first(), ExitStack() as stack:
+            if processes.is_main:
+                files = [stack.enter_context(part.open(encoding="utf-8")) for part in parts]
+                write_lines(path, heapq.merge(*files, key=lambda line: json.loads(line)["video"]))
+    finally:
+        parts[processes.rank].unlink(missing_ok=True)
+
+
+def as_written(graph: SceneGraph, vocabulary: Vocabulary) -> SceneGraph:
+    """The graph as it would come back from a prediction file, so that scoring a model and its file agree."""
+    with located("the model's vocabulary does not fit the labels'"):
+        read = parse_line(format_line(graph), vocabulary, labels=False)
+    signals = graph.signals
+    if signals and graph.vocabulary.families != vocabulary.families:
+        signals = signals._replace(change=None)
+    return replace(read, signals=signals, events=graph.events)
+
+
+def model_predictions(predictor: Predictor, labels: Sequence[SceneGraph], processes: Processes) -> Iterator[SceneGraph]:
+    return (as_written(graph, labels[0].vocabulary) for graph in _predict_share(predictor, labels, processes, 0))
+
+
+def gather_evaluation(evaluation: Evaluation, processes: Processes) -> None:
+    """Take in what the other processes scored."""
+    for rank, (scored, events) in enumerate(processes.gather((evaluation.scored, evaluation.events))):
+        if rank != processes.rank:
+            evaluation.scored |= scored
+            evaluation.events.merge(events)

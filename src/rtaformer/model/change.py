@@ -1,0 +1,65 @@
+"""What else the relation stream can be told about change. None of it is in the paper."""
+
+import torch
+from torch import Tensor, nn
+
+from rtaformer.model.align import align, same_pair
+from rtaformer.model.delta import Displacement
+from rtaformer.model.layers import mlp, zero
+from rtaformer.model.tensors import Queries, best_objects, predicate_probabilities
+from rtaformer.vocabulary import Vocabulary
+
+
+class ChangeHead(nn.Module):
+    """The logit that each family's predicates changed, from the displacement and what it does to them."""
+
+    def __init__(self, width: int, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self.vocabulary = vocabulary
+        families = len(vocabulary.families)
+        self.body = mlp(2 * width + 2 * families + 2, width, families)
+        self.direct = nn.Parameter(torch.full((families,), 4.0))
+
+    def forward(self, previous: Queries, current: Queries, change: Displacement) -> Tensor:
+        before, now = (predicate_probabilities(side.predicate_logits, self.vocabulary) for side in (previous, current))
+        kept, moved = (
+            torch.stack([cells[..., span].amax(-1) for span in self.vocabulary.spans], -1)
+            for cells in (before * now, (before - now).abs())
+        )
+        parts = change.d.abs(), current.relation, kept, moved, change.rho[..., None], change.trust[..., None]
+        return self.body(torch.cat(parts, -1)) + self.direct * (moved - kept)
+
+
+class Motion(nn.Module):
+    """Where the boxes went since the frame before, and when the frame is. Starts at zero."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.body = mlp(14, width, width)
+        zero(self.body[-1])
+
+    def forward(self, previous: Queries, current: Queries, seconds: Tensor) -> Tensor:
+        moves = current.subject_boxes - previous.subject_boxes, current.object_boxes - previous.object_boxes
+        layout = 5 * torch.cat([*moves, current.object_boxes - current.subject_boxes], -1)
+        return self.body(torch.cat([layout, seconds[:, :, None].expand(-1, -1, layout.shape[2], -1)], -1).asinh())
+
+
+class Track(nn.Module):
+    """A correction to each key query from its own pair in the two reference frames. Starts at zero.
+
+    DTA has to search the pooled references for a pair's other sightings; this looks them up.
+    """
+
+    def __init__(self, width: int, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self.vocabulary = vocabulary
+        self.body = mlp(3 * (width + len(vocabulary.predicates) + 1), 2 * width, width)
+        zero(self.body[-1])
+
+    def forward(self, frames: Queries) -> Tensor:
+        """[B, T, Q, ...] to [B, Q, D]."""
+        references = frames[:, 1:]
+        track = Queries.join([frames[:, :1], align(references, same_pair(frames[:, :1], references))], lambda p: torch.cat(p, 1))
+        said = 2 * predicate_probabilities(track.predicate_logits, self.vocabulary)
+        sure = 2 * best_objects(track.object_logits)[0][..., None]
+        return self.body(torch.cat([track.relation, said, sure], -1).transpose(1, 2).flatten(2))

@@ -1,0 +1,90 @@
+import sys
+from typing import NamedTuple
+
+import pytest
+import torch
+import yaml
+from hypothesis import settings
+
+from rtaformer import cli as commands
+from rtaformer.data.simulator.clips import simulate
+from rtaformer.model.network import Network
+from rtaformer.model.pretrained import borrow
+from rtaformer.recipes import load_recipe
+from rtaformer.training.trainer import train
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture(autouse=True)
+def _own_folder_and_seed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs the command in this process. Anything that would be a traceback fails the test."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["rtaformer", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            commands.main()
+        return Result(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny_recipe(tmp_path_factory):
+    """Every part of the published model, shrunk, on a one-layer DINOv2 with random weights."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    folder = tmp_path_factory.mktemp("tiny")
+    torch.manual_seed(0)
+    Dinov2Model(Dinov2Config(hidden_size=64, num_hidden_layers=1, num_attention_heads=1, image_size=518)).save_pretrained(folder / "backbone")
+    spatial = {"width": 32, "heads": 2, "feedforward": 32, "relation_feedforward": 32, "queries": 8}
+    phase = {"steps": 6, "batch": 3, "learning_rate": 1e-3}
+    recipe = {
+        "extends": "rtaformer-s",
+        "model": {
+            "backbone": {"id": str(folder / "backbone"), "width": 64, "depth": 1},
+            "picture": {"size": [56, 42]},
+            "spatial": spatial | {"encoder_layers": 1, "pair_layers": 2, "relation_layers": 2},
+            "temporal": {"feedforward": 32},
+        },
+        "train": {"spatial": phase, "temporal": phase | {"views": 2}, "validations": 2},
+    }
+    (folder / "tiny.yaml").write_text(yaml.safe_dump(recipe))
+    return str(folder / "tiny.yaml")
+
+
+@pytest.fixture(scope="session")
+def tiny_network(tiny_recipe):
+    return lambda *overrides: borrow(Network(load_recipe(tiny_recipe, overrides).model)).eval()
+
+
+@pytest.fixture(scope="session")
+def clips(tmp_path_factory):
+    """Seven simulated clips: four to train on, one in val and two in test."""
+    folder = tmp_path_factory.mktemp("data") / "clips"
+    simulate(folder, videos=7, seed=5)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def clip(clips):
+    return clips / "videos" / "sim-5-0001.mp4"
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tiny_recipe, clips, tmp_path_factory):
+    return train(load_recipe(tiny_recipe), [clips], tmp_path_factory.mktemp("runs") / "tiny")

@@ -1,0 +1,135 @@
+import json
+import re
+import shutil
+
+import pytest
+import torch
+from helpers import stirred
+from safetensors.torch import load_file, save_file
+
+from rtaformer import hub
+from rtaformer.checkpoint import load_model, save_model
+from rtaformer.errors import InputError
+from rtaformer.model.network import Network, normalise
+from rtaformer.model.pretrained import borrow
+from rtaformer.model.tensors import Features
+from rtaformer.recipes import PRESETS, load_recipe
+from rtaformer.training.warm import DETR
+
+
+@pytest.mark.parametrize(("preset", "millions"), [("rtaformer-b", 123.8), ("oed-b", 126.8)])
+def test_published_parameter_counts(cli, tmp_path, preset, millions):
+    assert cli("info", preset, "--json", "info.json").status == 0
+    assert json.loads((tmp_path / "info.json").read_text())["parameters"] / 1e6 == pytest.approx(millions, abs=0.3)
+
+
+def test_every_preset_builds_and_no_two_are_the_same():
+    recipes = [load_recipe(name) for name in PRESETS]
+    with torch.device("meta"):
+        assert all(Network(recipe.model).own_parameters() for recipe in recipes)
+    assert len({recipe.model_dump_json() for recipe in recipes}) == len(PRESETS)
+
+
+def test_our_encoder_decoder_and_heads_reproduce_transformers_detr():
+    from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
+
+    ours = borrow(Network(DETR)).eval()
+    config = DetrConfig(backbone_config=ResNetConfig(out_features=["stage4"]), num_labels=91)
+    # transformers renames the checkpoint's transformer keys itself. Its ResNet would need timm, so that is ours.
+    theirs = DetrForObjectDetection.from_pretrained(hub.fetch(DETR.backbone.id), config=config).eval()
+    assert not theirs.model.backbone.model.load_state_dict(ours.backbone.model.state_dict(), strict=False).missing_keys
+    pixels = torch.randint(256, (2, 3, 12, 20)).float()
+    pixels = torch.nn.functional.interpolate(pixels, (190, 320), mode="bilinear").to(torch.uint8)
+    with torch.no_grad():
+        expected, found = theirs(normalise(pixels)), ours.encode(pixels)
+        torch.testing.assert_close(found.tokens, expected.encoder_last_hidden_state, atol=1e-3, rtol=0)
+        torch.testing.assert_close(found.pair, expected.last_hidden_state, atol=1e-3, rtol=0)
+        torch.testing.assert_close(ours.pair_heads.category(found.pair), expected.logits, atol=1e-3, rtol=0)
+        torch.testing.assert_close(ours.pair_heads.box(found.pair).sigmoid(), expected.pred_boxes, atol=1e-4, rtol=0)
+
+
+def test_a_frame_is_read_the_same_beside_one_of_another_shape(tiny_network):
+    network = stirred(tiny_network("model.picture.keep_aspect=true"))
+    frames = [network.encode(torch.randint(256, (1, 3, *shape), dtype=torch.uint8)) for shape in ((28, 42), (70, 56))]
+    together = network.read(Features.pad([frame[0] for frame in frames]))[-1]
+    for index, frame in enumerate(frames):
+        torch.testing.assert_close(together[index].items(), network.read(frame)[-1][0].items())
+
+
+def test_a_saved_model_holds_only_what_was_trained_and_loads_the_same(tiny_network, tmp_path):
+    network, pixels = stirred(tiny_network()), torch.randint(256, (1, 3, 42, 56), dtype=torch.uint8)
+    save_model(network, tmp_path / "model", "card")
+    assert not any(name.startswith("backbone") for name in load_file(tmp_path / "model" / hub.WEIGHTS))
+    torch.testing.assert_close(load_model(tmp_path / "model").parse(pixels).items(), network.parse(pixels).items(), atol=0, rtol=0)
+
+
+def edit_config(change):
+    def edit(folder):
+        config = json.loads((folder / hub.CONFIG).read_text())
+        change(config)
+        (folder / hub.CONFIG).write_text(json.dumps(config))
+
+    return edit
+
+
+def spoil_weights(folder):
+    weights = {name: value * torch.nan for name, value in load_file(folder / hub.WEIGHTS).items()}
+    save_file(weights, folder / hub.WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (edit_config(lambda c: c["spatial"].update(pair_layers=3)), "does not match config.json: pair_decoder.layers.2"),
+        (edit_config(lambda c: c.update(temporal=None)), "has no place in the network"),
+        (edit_config(lambda c: c["vocabulary"]["objects"].pop()), "has shape [36, 32], where [35, 32] is needed"),
+        (edit_config(lambda c: c.update(colour=1)), "unknown key 'colour'"),
+        (edit_config(lambda c: c.update(format=99)), "format 99"),
+        (edit_config(lambda c: c["backbone"].update(depth=2)), "does not fit the configuration"),
+        (lambda folder: (folder / hub.CONFIG).write_text("{"), "not valid JSON"),
+        (lambda folder: (folder / hub.WEIGHTS).write_bytes(b"\x80\x04."), "not a safetensors file"),
+        (lambda folder: (folder / hub.WEIGHTS).unlink(), "has no model.safetensors"),
+        (spoil_weights, "is not finite"),
+    ],
+)
+def test_a_damaged_model_is_refused_with_the_cause(tiny_model, tmp_path, damage, message):
+    damage(folder := shutil.copytree(tiny_model, tmp_path / "model"))
+    with pytest.raises(InputError, match=re.escape(message)):
+        load_model(folder)
+
+
+def test_a_backbone_that_cannot_be_downloaded_is_named_and_leaves_nothing(cli, clips, tmp_path, monkeypatch):
+    def unreachable(*_, **__):
+        raise ConnectionError("no route to the hub")
+
+    monkeypatch.setattr(hub, "hf_hub_download", unreachable)
+    result = cli("train", "rtaformer-s", "--data", clips, "--out", "run")
+    assert (result.status, result.err.count("\n")) == (1, 1)
+    assert "facebook/dinov2-small" in result.err and "no route to the hub" in result.err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("text", "overrides", "message"),
+    [
+        ("model: {spatal: {}}", [], "unknown key 'model.spatal'"),
+        ("extends: rtaformer-s", ["train.spatial.stepz=1"], "unknown key 'train.spatial.stepz'"),
+        ("extends: rtaformer-s", ["model.picture.size=[100, 100]"], "multiples of 14"),
+        ("extends: rtaformer-s", ["steps"], "expected key=value"),
+        ("extends: rtaformer_s", [], "did you mean 'rtaformer-s'"),
+        ("extends: mine.yaml", [], "extends itself"),
+        ("model:\n\ttemporal: null", [], "line 2"),
+        ("model: !!python/object/apply:os.getcwd []", [], "not valid YAML"),
+        ("train: {seed: 1}\ntrain: {clip_norm: 1}", [], "line 2: train is given twice"),
+    ],
+)
+def test_bad_recipes(tmp_path, text, overrides, message):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(InputError, match=re.escape(message)):
+        load_recipe("mine.yaml", overrides)
+
+
+def test_a_recipe_as_people_type_it(tmp_path):
+    (tmp_path / "mine.yaml").write_bytes(b"\xef\xbb\xbftrain:\r\n  temporal:\r\n    learning_rate: 3e-4\r\n")
+    phase = load_recipe("mine.yaml").train.temporal
+    assert (phase.learning_rate, phase.views) == (3e-4, 1)

@@ -1,0 +1,69 @@
+import json
+
+import numpy as np
+import pytest
+from helpers import read
+
+from rtaformer.data.lines import parse_line
+from rtaformer.data.simulator.clips import Clip
+from rtaformer.data.simulator.figure import Figure, Pose
+from rtaformer.data.simulator.relations import relations
+from rtaformer.data.simulator.room import SEATS, Thing
+from rtaformer.jobs.ablation import ROWS
+from rtaformer.jobs.ablation_tables import mean_and_margin
+from rtaformer.scoring.evaluation import Evaluation
+from rtaformer.training.loop import Loop
+from rtaformer.video import read_frames
+from rtaformer.vocabulary import ACTION_GENOME
+
+
+def test_the_labels_are_varied_and_about_a_third_of_pairs_change():
+    clips = [Clip(1, number) for number in range(150)]
+    labels = [parse_line(json.dumps(clip.label(second)), ACTION_GENOME, labels=True) for clip in clips for second in range(12)]
+    results = Evaluation(labels).add(labels).results()
+    assert len(results["pairs"]["objects"]) == 13
+    assert sum(row["count"] > 0 for row in results["predicates"]) == 17
+    assert results["counts"]["changed_pairs"] / results["counts"]["persistent_pairs"] == pytest.approx(1 / 3, abs=0.05)
+
+
+def test_a_written_clip_is_its_seeds_whatever_else_was_simulated(clips, clip):
+    again = Clip(5, 1)
+    assert read(clips / "test.jsonl")[:12] == json.loads(json.dumps([again.label(second) for second in range(12)]))
+    assert again.label(0)["pairs"] != Clip(6, 1).label(0)["pairs"]
+    frame = list(read_frames(clip))[70]
+    errors = [np.abs(np.asarray(frame.picture(), float) - again.picture(time)).mean() for time in (6.5, 7, 7.5)]
+    assert np.argmin(errors) == 1 and errors[1] < 4
+
+
+@pytest.mark.parametrize(
+    ("pose", "expected"),
+    [
+        (Pose(-2), [["not_looking_at"], ["in_front_of"], ["not_contacting"]]),
+        (Pose(-2, pitch=-0.5), [["looking_at"], ["in_front_of"], ["not_contacting"]]),
+        (Pose(2, yaw=0), [["unsure"], ["behind"], ["not_contacting"]]),
+        (Pose(0), [["not_looking_at"], ["on_the_side_of"], ["not_contacting"]]),
+        (Pose(0, hip=0.5, thigh=1.45), [["not_looking_at"], ["beneath", "behind"], ["sitting_on"]]),
+        (Pose(0, hip=0.58, thigh=1.6, lean=-1.4, pitch=1.2), [["not_looking_at"], ["beneath"], ["lying_on"]]),
+    ],
+)
+def test_relations_follow_from_the_pose(pose, expected):
+    bed = Thing("bed", 0.475j, SEATS["bed"], (0, 0, 0), (0, 0, 0))
+    assert list(relations(Figure(pose), bed, bed.centre, held=False).values()) == expected
+
+
+def test_the_ablations_share_phase_one_and_resume(cli, tiny_recipe, clips, tmp_path, monkeypatch):
+    steps, step = [], Loop.step
+    monkeypatch.setattr(Loop, "step", lambda self, index: steps.append(self.phase.name) or step(self, index))
+    command = "ablate", tiny_recipe, "--data", clips, "--out", "runs", "--seeds", 1, "--steps", 1, "--set=train.validations=0"
+    assert cli(*command).status == 0
+    assert (steps.count("spatial"), steps.count("temporal")) == (2, len(ROWS) - 3)
+    table = (tmp_path / "runs/ablations.md").read_text(encoding="utf-8")
+    assert all(f"| {row.title} |" in table for row in ROWS.values())
+    assert (tmp_path / "runs/ablations.svg").read_text(encoding="utf-8").startswith("<svg")
+    steps.clear()
+    assert cli(*command).status == 0
+    assert not steps and (tmp_path / "runs/ablations.md").read_text(encoding="utf-8") == table
+
+
+def test_intervals_are_students():
+    assert mean_and_margin([1, 2, 3]) == pytest.approx((2, 4.303 / 3**0.5), abs=1e-3)

@@ -1,0 +1,105 @@
+import gc
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+from helpers import stirred
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from rtaformer import InputError, Predictor
+from rtaformer.inference.sampler import Sampler
+from rtaformer.model.pictures import to_graph, to_pixels
+from rtaformer.model.tensors import Queries
+from rtaformer.model.window import Window, outermost
+from rtaformer.video import read_frames
+
+
+def noise(count):
+    return np.random.default_rng(0).integers(256, size=(count, 30, 50, 3), dtype=np.uint8)
+
+
+def assert_same(first, second, tolerance=1e-5):
+    assert (first.frame, first.time, first.size) == (second.frame, second.time, second.size)
+    np.testing.assert_allclose(first.predicates, second.predicates, atol=tolerance)
+    np.testing.assert_allclose(first.scores, second.scores, atol=tolerance)
+    np.testing.assert_allclose(first.object_boxes, second.object_boxes, atol=tolerance * max(first.size))
+
+
+@pytest.mark.parametrize("count", [1, 2, 14])
+@pytest.mark.parametrize("design", ["{}", "{future: 0}", "{streams: joint}", "{past: 1, future: 2, align: true, motion: true}", "null"])
+def test_streaming_equals_batch(tiny_network, design, count):
+    network, frames = stirred(tiny_network(f"model.temporal={design}")), noise(count)
+    config, stream = network.config, Predictor(network).stream(threshold=0)
+    given_out = [stream.push(frame, time=index / 2) for index, frame in enumerate(frames)]
+    assert [len(graphs) for graphs in given_out] == [int(index >= stream.delay) for index in range(count)]
+    streamed = [graph for graphs in (*given_out, stream.close()) for graph in graphs]
+
+    with torch.no_grad():
+        parsed = network.parse(torch.cat([to_pixels(Image.fromarray(frame), config)[0] for frame in frames]))
+        chosen = [outermost(key, count, config.temporal) if config.temporal else [key] for key in range(count)]
+        batch = network.refine(Window.cat([Window.gather(some, parsed.__getitem__, lambda index: index / 2) for some in chosen]))
+    assert len(streamed) == count
+    for key, graph in enumerate(streamed):
+        assert_same(graph, to_graph(batch[key], config.vocabulary, (50, 30), video="", frame=key, time=key / 2))
+
+
+def test_each_frame_is_parsed_once_and_only_the_window_is_held(tiny_network):
+    def alive():
+        return sum(type(thing) is Queries for thing in gc.get_objects())
+
+    network, calls = tiny_network(), []
+    network.backbone.register_forward_hook(lambda *_: calls.append(1))
+    gc.collect()
+    stream, before = Predictor(network).stream(), alive()
+    for frame in noise(40):
+        stream.push(frame)
+    assert len(calls) == 40
+    assert alive() - before == 4 + 4 + 1
+
+
+def test_pushing_every_frame_of_a_video_equals_predicting_it(tiny_model, clip):
+    predictor = Predictor.load(tiny_model)
+    stream, other = predictor.stream(threshold=0), predictor.stream()
+    pushed = []
+    for frame in read_frames(clip):
+        pushed += stream.push(np.asarray(frame.picture()), time=frame.time)
+        other.push(noise(1)[0], time=frame.time)  # Two streams on one model share nothing.
+    pushed += stream.close()
+    assert [graph.frame for graph in pushed] == list(range(0, 111, 10))
+    for first, second in zip(pushed, predictor.predict(clip, threshold=0), strict=True):
+        assert_same(first, second)
+
+
+@pytest.mark.parametrize(
+    ("times", "taken"),
+    [
+        ([n / 10 for n in range(12)], [0, 0.5, 1.0]),
+        ([0, 0.49, 1.02, 1.48], [0, 0.49, 1.02, 1.48]),
+        ([600, 600.1, 603, 603.1, 603.5], [600, 603, 603.5]),
+        ([0, 0, 0.5, 0.5], [0, 0.5]),
+    ],
+)
+def test_sampling(times, taken):
+    assert list(filter(Sampler(0.5).takes, times)) == taken
+
+
+@given(st.floats(5, 240), st.floats(0.25, 2))
+def test_sampling_never_drifts(rate, interval):
+    taken = list(filter(Sampler(interval).takes, (n / rate for n in range(round(20 * rate)))))
+    assert all(abs(time - n * interval) <= 0.61 / rate for n, time in enumerate(taken))
+    assert all(a < b for a, b in pairwise(taken)) and len(taken) >= 19.5 // interval
+
+
+def test_misuse_is_explained(tiny_network):
+    stream = Predictor(tiny_network()).stream()
+    with pytest.raises(InputError, match="RGB bytes"):
+        stream.push(np.zeros((3, 30, 50), np.float32))
+    stream.push(noise(1)[0], time=5)
+    with pytest.raises(InputError, match="time went back"):
+        stream.push(noise(1)[0], time=4)
+    assert len(stream.close()) == 1 and stream.close() == []
+    with pytest.raises(InputError, match="closed"):
+        stream.push(noise(1)[0])

@@ -1,0 +1,253 @@
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from helpers import graph, line, read, true_pair, write
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from safetensors.torch import load_file
+
+from rtaformer.config import AugmentConfig, PhaseConfig
+from rtaformer.errors import InputError
+from rtaformer.model.network import Network
+from rtaformer.recipes import load_recipe
+from rtaformer.training import cache
+from rtaformer.training.corpus import Order
+from rtaformer.training.loop import Loop, learning_rate
+from rtaformer.training.run import Run
+from rtaformer.training.trainer import train
+from rtaformer.training.views import View
+
+
+def weights(model):
+    return load_file(model / "model.safetensors")
+
+
+def assert_identical(first, second):
+    torch.testing.assert_close(weights(first), weights(second), atol=0, rtol=0)
+
+
+@pytest.fixture
+def run(tiny_recipe, clips, tmp_path):
+    def go(name, *overrides, data=clips, **options):
+        return train(load_recipe(tiny_recipe, overrides), [data], tmp_path / name, **options)
+
+    return go
+
+
+def at_step(monkeypatch, phase, number, act):
+    step = Loop.step
+
+    def spied(self, index):
+        if (self.phase.name, index) == (phase, number):
+            act(self)
+        return step(self, index)
+
+    monkeypatch.setattr(Loop, "step", spied)
+
+
+def test_a_finished_run(tiny_model):
+    assert {path.name for path in tiny_model.iterdir()} == {"config.json", "model.safetensors", "README.md"}
+    assert {path.name for path in tiny_model.parent.iterdir()} == {"model", "run.json", "checkpoint.safetensors", "validation.json", "curves"}
+    assert json.loads((tiny_model / "config.json").read_text())["interval"] == 1  # measured from the labels
+    history = json.loads((tiny_model.parent / "validation.json").read_text())
+    assert [(row["phase"], row["step"]) for row in history] == [("spatial", 3), ("spatial", 6), *(("temporal", n) for n in (0, 3, 6))]
+    assert b"spatial/ssia" in next((tiny_model.parent / "curves").iterdir()).read_bytes()
+
+
+def test_phase_two_leaves_the_spatial_weights_untouched(run):
+    before = weights(run("one", "train.temporal.steps=0", "train.validations=0"))
+    after = weights(run("two", "train.validations=0"))
+    assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {"temporal"}
+    assert after["temporal.injection.strength"] != 0
+
+
+def test_the_best_weights_on_val_are_kept(run, monkeypatch):
+    scores, seen = iter([5, 9, 1]), []
+
+    def validate(phase, *_):
+        seen.append(phase.network.pair_decoder.positions.detach().clone())
+        return {"clips": dict.fromkeys(("R@10", "R@20"), next(scores))}
+
+    monkeypatch.setattr("rtaformer.training.loop.validate", validate)
+    kept = weights(run("run", "model.temporal=null", "train.validations=3"))["pair_decoder.positions"]
+    assert [torch.equal(kept, one) for one in seen] == [False, True, False]
+
+
+KILLED = """
+import os, signal, sys
+from rtaformer.cli import main
+from rtaformer.training.loop import Loop
+phase, step = sys.argv.pop(1), Loop.step
+Loop.step = lambda self, n: os.kill(os.getpid(), signal.SIGKILL) if (self.phase.name, n) == (phase, 5) else step(self, n)
+main()
+"""
+
+
+def test_a_run_killed_in_each_phase_ends_bit_for_bit_as_one_that_was_not(cli, tiny_recipe, tiny_model, clips, tmp_path):
+    command = ["train", tiny_recipe, "--data", str(clips), "--out", "run", "--save-every", "2"]
+    for number, phase in enumerate(("spatial", "temporal")):
+        assert subprocess.run([sys.executable, "-c", KILLED, phase, *command]).returncode == -signal.SIGKILL
+        state = Run(tmp_path / "run").load()
+        assert (state.phase, state.step) == (number, 4)
+    assert cli(*command).status == 0
+    assert_identical(tmp_path / "run/model", tiny_model)
+    assert cli(*command).status == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_stops(cli, tiny_recipe, tiny_model, clips, tmp_path, monkeypatch, number):
+    command = "train", tiny_recipe, "--data", clips, "--out", "run"
+    at_step(monkeypatch, "spatial", 3, lambda _: signal.raise_signal(number))
+    result = cli(*command)
+    assert result.status == 128 + number and "Saved at step 4" in result.err
+    assert cli(*command).status == 0
+    assert_identical(tmp_path / "run/model", tiny_model)
+
+
+def test_a_full_disk_during_a_save_loses_nothing(run, tiny_model, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        at_step(patch, "spatial", 3, lambda _: patch.setattr(os, "fsync", full))
+        with pytest.raises(OSError, match="No space"):
+            run("run", save_every=2)
+    assert Run(tmp_path / "run").load().step == 2
+    assert not list((tmp_path / "run").glob(".*"))
+    assert_identical(run("run"), tiny_model)
+
+
+def test_a_non_finite_loss_stops_with_the_last_good_checkpoint(run, tmp_path, monkeypatch):
+    at_step(monkeypatch, "spatial", 3, lambda loop: loop.network.predicate_head.bias.data.fill_(torch.nan))
+    with pytest.raises(InputError, match="not finite at step 4"):
+        run("run", save_every=1)
+    state = Run(tmp_path / "run").load()
+    assert state.step == 3 and all(value.isfinite().all() for value in state.weights.values())
+
+
+def test_other_settings_or_data_on_a_run_are_refused_with_the_difference(cli, tiny_recipe, tiny_model, clips, tmp_path):
+    result = cli("train", tiny_recipe, "--data", clips, "--out", tiny_model.parent, "--set", "train.seed=3")
+    assert result.status == 1 and "train.seed: 0 in the run, 3 now" in result.err
+    edited = shutil.copytree(clips, tmp_path / "edited")
+    write(edited / "train.jsonl", read(edited / "train.jsonl")[1:])
+    assert "data: [" in cli("train", tiny_recipe, "--data", edited, "--out", tiny_model.parent).err
+    (tmp_path / "mine/model").mkdir(parents=True)
+    assert "belongs to no run" in cli("train", tiny_recipe, "--data", clips, "--out", "mine").err
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"source": "gone.mp4"}, "does not exist"), ({"frame": 500}, "has 111 readable frames"), ({"size": [640, 480]}, "[448, 336] when upright")],
+)
+def test_a_line_whose_picture_is_wrong_is_named_and_leaves_no_run(cli, tiny_recipe, clip, tmp_path, change, message):
+    good = line(true_pair(), source=str(clip), size=[448, 336])
+    write(tmp_path / "data/train.jsonl", [good, good | {"frame": 1} | change])
+    result = cli("train", tiny_recipe, "--data", "data", "--out", "run")
+    assert result.status == 1 and "train.jsonl, line 2" in result.err and message in result.err
+    assert not (tmp_path / "run").exists()
+
+
+EXACT = "model.spatial.dropout=0", "train.validations=0", "model.temporal.change_head=true"
+
+
+def assert_close(first, second):
+    # A key's bias cannot change attention, so its gradient is rounding noise, which Adam blows up.
+    first, second = ({name: value for name, value in weights(model).items() if "key.bias" not in name} for model in (first, second))
+    torch.testing.assert_close(first, second, atol=3e-4, rtol=0)
+
+
+def test_accumulation_changes_nothing(run):
+    assert_close(run("whole", *EXACT), run("parts", *EXACT, "train.spatial.accumulate=2", "train.temporal.accumulate=3"))
+
+
+def test_mixed_precision_trains(run, tiny_model):
+    halved, full = weights(run("run", "train.precision=bfloat16")), weights(tiny_model)
+    assert 0 < (halved["predicate_head.weight"] - full["predicate_head.weight"]).abs().max() < 0.02
+
+
+def torchrun(*arguments):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    command = [*launcher, "--local-addr=127.0.0.1", "-m", "rtaformer", *map(str, arguments), "--device", "cpu"]
+    subprocess.run(command, check=True, timeout=200, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else None)
+
+
+def test_two_processes_train_as_one_does(run, tiny_recipe, clips, tmp_path):
+    settings = (*EXACT, "train.validations=1")  # A batch of three, and one val video: both shared unevenly.
+    torchrun("train", tiny_recipe, "--data", clips, "--out", "two", *(f"--set={setting}" for setting in settings))
+    assert_close(run("one", *settings), tmp_path / "two/model")
+
+
+def test_two_processes_predict_and_score_as_one_does(cli, tiny_model, clips, tmp_path):
+    lines = [one | {"source": str(clips / one["source"])} for one in read(clips / "train.jsonl")[:30]]  # 12, 12 and 6
+    labels, threads = write(tmp_path / "labels.jsonl", lines), torch.get_num_threads()
+    commands = {
+        "{}.json": ["evaluate", labels, "--model", tiny_model, "--json"],
+        "{}/predictions.jsonl": ["predict", "--frames", labels, "--model", tiny_model, "--threshold", 0, "--out"],
+    }
+    for pattern, command in commands.items():
+        torchrun(*command, pattern.format("two").split("/")[0])
+        torch.set_num_threads(1)  # as torchrun's processes have
+        status = cli(*command, pattern.format("one").split("/")[0]).status
+        torch.set_num_threads(threads)
+        assert status == 0
+        assert (tmp_path / pattern.format("one")).read_text() == (tmp_path / pattern.format("two")).read_text()
+    assert [path.name for path in (tmp_path / "two").iterdir()] == ["predictions.jsonl"]
+
+
+def test_a_cache_is_read_when_nothing_changed_and_never_when_stale(run, clips, tmp_path, monkeypatch):
+    data, encoded, encode = shutil.copytree(clips, tmp_path / "data"), [], Network.encode
+    monkeypatch.setattr(Network, "encode", lambda *arguments: encoded.append(1) or encode(*arguments))
+
+    def frames_encoded(name, *overrides):
+        encoded.clear()
+        run(name, "train.spatial.views=2", *overrides, data=data, cache=tmp_path / "cache")
+        return len(encoded)
+
+    first = frames_encoded("first")
+    assert first > 0 and frames_encoded("again") == 0
+    assert_identical(tmp_path / "first/model", tmp_path / "again/model")
+    assert frames_encoded("larger", "model.picture.size=[56, 56]") == first
+
+    frames_encoded("other-weights", "train.spatial.learning_rate=0.01")
+    assert len(list((tmp_path / "cache").glob("queries-*"))) == 3
+    shutil.copy(data / "videos/sim-5-0001.mp4", data / "videos/sim-5-0003.mp4")
+    assert frames_encoded("other-video") == 12
+
+
+def test_a_cache_that_would_not_fit_is_refused_first(run, monkeypatch):
+    monkeypatch.setattr(cache.shutil, "disk_usage", lambda _: shutil._ntuple_diskusage(0, 0, 1000))
+    with pytest.raises(InputError, match=r"would take .* is free"):
+        run("run")
+
+
+def test_the_learning_rate_warms_up_holds_and_decays():
+    config = PhaseConfig(steps=100, learning_rate=1, warmup=0.1, decay=0.5)
+    assert [learning_rate(step, config) for step in (0, 9, 50, 75, 99)] == pytest.approx([0.1, 1, 1, 0.5, 0.02])
+
+
+def test_an_epoch_visits_everything_and_a_small_data_set_more_often():
+    order = Order([36, 0, 4], (0,))
+    epochs = [[item for step in steps for item in order.batch(step, 6)] for steps in (range(8), range(8, 16))]
+    assert epochs[0] != epochs[1]
+    assert all(np.bincount(epoch).tolist() == [1] * 36 + [3] * 4 for epoch in epochs)
+
+
+@given(st.integers(0, 999))
+def test_a_view_moves_boxes_as_it_moves_pixels(number):
+    view, picture = View.numbered("v", number, AugmentConfig(crop=0.5)), Image.new("RGB", (480, 270))
+    picture.paste("white", (200, 100, 260, 160))
+    label, seen = view.label(graph(true_pair(box=[200, 100, 260, 160], person=[0, 0, 480, 270]))), view.picture(picture)
+    assert label.size == seen.size
+    if len(label):
+        assert label.object_boxes[0].tolist() == list(seen.getbbox())
+    else:
+        assert np.asarray(seen).any(-1).sum() <= 0.35 * 3600
