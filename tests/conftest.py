@@ -50,7 +50,9 @@ def tiny_recipe(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("tiny")
     torch.manual_seed(0)
-    Dinov2Model(Dinov2Config(hidden_size=64, num_hidden_layers=1, num_attention_heads=1, image_size=518)).save_pretrained(folder / "backbone")
+    Dinov2Model(
+        Dinov2Config(hidden_size=64, num_hidden_layers=1, num_attention_heads=1, image_size=518)
+    ).save_pretrained(folder / "backbone")
     spatial = {"width": 32, "heads": 2, "feedforward": 32, "relation_feedforward": 32, "queries": 8}
     phase = {"steps": 6, "batch": 3, "learning_rate": 1e-3}
     recipe = {

@@ -35,7 +35,13 @@ def guessed_pair(name="cup/glass/bottle", box=CUP, person=PERSON, score=0.9, **f
         "spatial": {"in_front_of": 0.8},
         "contacting": {"holding": 0.6},
     }
-    return {"subject_box": person, "object_box": box, "object": name, "score": score, "predicates": predicates | families}
+    return {
+        "subject_box": person,
+        "object_box": box,
+        "object": name,
+        "score": score,
+        "predicates": predicates | families,
+    }
 
 
 def line(*pairs, video="v", frame=0, **more):
@@ -61,8 +67,14 @@ def random_queries(*shape, width=32, objects=35, predicates=26):
     def boxes():
         return torch.rand(*shape, 4) * 0.4 + 0.2
 
-    logits, pair, relation = torch.randn(*shape, objects + 1) * 3, torch.randn(*shape, width), torch.randn(*shape, width)
-    return Queries(boxes(), boxes(), logits, torch.randn(*shape, predicates), pair, relation, torch.zeros(*shape, predicates))
+    logits, pair, relation = (
+        torch.randn(*shape, objects + 1) * 3,
+        torch.randn(*shape, width),
+        torch.randn(*shape, width),
+    )
+    return Queries(
+        boxes(), boxes(), logits, torch.randn(*shape, predicates), pair, relation, torch.zeros(*shape, predicates)
+    )
 
 
 def stirred(network, seed=0):

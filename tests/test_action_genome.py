@@ -21,7 +21,13 @@ VAL = "VAL06"  # a name that the fixed rule sends to val
 def thing(split, name="sofa/couch", bbox=(10.5, 20.0, 30.0, 16.0), visible=True):
     lists = {"attention": ["looking_at"], "spatial": ["beneath", "behind"], "contacting": ["sitting_on"]}
     relations = {f"{family}_relationship": names if visible else None for family, names in lists.items()}
-    return {"class": name, "bbox": bbox if visible else None, **relations, "visible": visible, "metadata": {"set": split, "tag": ""}}
+    return {
+        "class": name,
+        "bbox": bbox if visible else None,
+        **relations,
+        "visible": visible,
+        "metadata": {"set": split, "tag": ""},
+    }
 
 
 def person(there=True):
@@ -71,12 +77,18 @@ def film(path, *options, rate=30):
 
 @pytest.mark.parametrize("protocol", [2, 3, 4, 5])
 def test_import_filters_converts_and_splits(cli, tmp_path, protocol):
-    result = cli("data", "import", "action-genome", official(tmp_path / "ag", protocol), "--out", "set", "--min-side", 16)
+    result = cli(
+        "data", "import", "action-genome", official(tmp_path / "ag", protocol), "--out", "set", "--min-side", 16
+    )
     assert result.status == 0
     for split, video in (("train", "TRAIN"), ("val", VAL), ("test", "TEST1")):
-        assert read(tmp_path / f"set/{split}.jsonl") == [{"video": video, "frame": n - 1, "size": [64, 48], "pairs": [PAIR]} for n in NUMBERS]
+        assert read(tmp_path / f"set/{split}.jsonl") == [
+            {"video": video, "frame": n - 1, "size": [64, 48], "pairs": [PAIR]} for n in NUMBERS
+        ]
     counts = json.loads((tmp_path / "set/import.json").read_text())["counts"]
-    assert counts["frames dropped: no object left"] == counts["frames dropped: no person box"] == {"train": 1, "test": 0}
+    assert (
+        counts["frames dropped: no object left"] == counts["frames dropped: no person box"] == {"train": 1, "test": 0}
+    )
     assert counts["objects dropped: --min-side"] == {"train": 6, "test": 3}
     assert counts["videos dropped: --min-frames"] == {"train": 0, "test": 1}
     assert "177,330" in result.out and "3 videos are missing" in result.out and "TEST1.mp4" in result.out
@@ -86,13 +98,21 @@ def test_oeds_json_gives_the_same_lines(cli, tmp_path):
     images = [{"id": n, "file_name": f"frames/TEST1.mp4/{n:06d}.png", "width": 64, "height": 48} for n in NUMBERS]
     entries = [
         {"category_id": 1, "bbox": [5, 6, 35, 38], "attention_rel": [], "spatial_rel": [], "contact_rel": []},
-        {"category_id": 31, "bbox": [10.5, 20, 30, 16], "attention_rel": [0], "spatial_rel": [4, 6], "contact_rel": [19]},
+        {
+            "category_id": 31,
+            "bbox": [10.5, 20, 30, 16],
+            "attention_rel": [0],
+            "spatial_rel": [4, 6],
+            "contact_rel": [19],
+        },
     ]
     (tmp_path / "ag/annotations").mkdir(parents=True)
     data = {"images": images, "annotations": [entry | {"image_id": n} for n in NUMBERS for entry in entries]}
     (tmp_path / "ag/annotations/ag_test_coco_style.json").write_text(json.dumps(data))
     assert cli("data", "import", "action-genome", "ag", "--out", "set").status == 0
-    assert read(tmp_path / "set/test.jsonl") == [{"video": "TEST1", "frame": n - 1, "size": [64, 48], "pairs": [PAIR]} for n in NUMBERS]
+    assert read(tmp_path / "set/test.jsonl") == [
+        {"video": "TEST1", "frame": n - 1, "size": [64, 48], "pairs": [PAIR]} for n in NUMBERS
+    ]
 
 
 @needs_ffmpeg

@@ -57,9 +57,17 @@ def test_ids_follow_pairs_not_rows_and_scores_are_untouched():
     def cup(x):
         return guessed_pair(box=[x, 100, x + 20, 120])
 
-    bed, others_bed = guessed_pair("bed", [0, 100, 400, 260]), guessed_pair("bed", [0, 100, 400, 260], [380, 20, 470, 260], 0.8)
+    bed, others_bed = (
+        guessed_pair("bed", [0, 100, 400, 260]),
+        guessed_pair("bed", [0, 100, 400, 260], [380, 20, 470, 260], 0.8),
+    )
     faint_bed, as_sofa = bed | {"score": 0.3}, bed | {"object": "sofa/couch"}
-    frames = [[cup(210), bed, others_bed], [others_bed, faint_bed, cup(160), cup(161)], [], [as_sofa, others_bed, cup(220)]]
+    frames = [
+        [cup(210), bed, others_bed],
+        [others_bed, faint_bed, cup(160), cup(161)],
+        [],
+        [as_sofa, others_bed, cup(220)],
+    ]
     graphs = follow(frames)
     assert [graph.ids.tolist() for graph in graphs] == [[0, 1, 2], [2, 1, 0, -1], [], [1, 2, 0]]
     for pairs, followed in zip(frames, graphs, strict=True):
@@ -68,7 +76,9 @@ def test_ids_follow_pairs_not_rows_and_scores_are_untouched():
 
 def test_a_pair_does_not_pass_from_one_person_to_another():
     left, right = [0, 20, 100, 260], [250, 20, 350, 260]
-    graphs = follow([[guessed_pair(person=person), guessed_pair("bed", [0, 0, 99, 99], left)] for person in (left, right)])
+    graphs = follow(
+        [[guessed_pair(person=person), guessed_pair("bed", [0, 0, 99, 99], left)] for person in (left, right)]
+    )
     assert [graph.ids.tolist() for graph in graphs] == [[0, 1], [2, 1]]
 
 
@@ -78,4 +88,6 @@ def test_event_scores_beside_plain_differencing():
     graphs = [replace(one, signals=Signals(np.zeros(1, int), np.ones(1), np.ones(1))) for one in told(said)]
     scores = Evaluation(labels).add(graphs).results()["events"]
     assert scores["events"] == pytest.approx({"count": 1, "precision": 100, "recall": 50, "f1": 200 / 3, "delay": 0.5})
-    assert scores["differencing"] == pytest.approx({"count": 3, "precision": 100 / 3, "recall": 50, "f1": 40, "delay": 0})
+    assert scores["differencing"] == pytest.approx(
+        {"count": 3, "precision": 100 / 3, "recall": 50, "f1": 40, "delay": 0}
+    )

@@ -23,7 +23,9 @@ CLEAN = [line(true_pair("sofa/couch"), frame=frame) for frame in (0, 2, 10)]
         lambda text: text.rstrip(),
         lambda text: "".join(reversed(text.splitlines(keepends=True))),
         lambda text: text.replace("sofa/couch", "sofacouch").replace("looking_at", "lookingat"),
-        lambda text: text.replace("sofa/couch", "Sofa/Couch").replace("in_front_of", "In front of").replace("spatial", "SPATIAL"),
+        lambda text: (
+            text.replace("sofa/couch", "Sofa/Couch").replace("in_front_of", "In front of").replace("spatial", "SPATIAL")
+        ),
         lambda text: text.replace('"frame": 2,', '"frame": 2.0,'),
     ],
 )
@@ -42,7 +44,11 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, save):
         (line(true_pair(spatial=["holding"]), frame=1), True, "unknown spatial predicate 'holding'"),
         (line(true_pair(contact=["holding"]), frame=1), True, "unknown family 'contact'"),
         (line(true_pair(attention=["looking_at", "unsure"]), frame=1), True, "attention takes exactly one"),
-        (line(true_pair(box=[300, 100, 40, 40]), frame=1), True, "pairs.0.object_box: [300.0, 100.0, 40.0, 40.0] is inverted"),
+        (
+            line(true_pair(box=[300, 100, 40, 40]), frame=1),
+            True,
+            "pairs.0.object_box: [300.0, 100.0, 40.0, 40.0] is inverted",
+        ),
         (line(true_pair(box=[1, 2, 3]), frame=1), True, "pairs.0.object_box"),
         (line(true_pair(), frame=1, sorce="a.mp4"), True, "unknown key 'sorce'"),
         (line(true_pair(), frame=-1), True, "frame"),
@@ -76,8 +82,14 @@ def test_other_encodings_and_endless_lines_are_refused(tmp_path, monkeypatch):
     ("vocabulary", "message"),
     [
         ({"objects": ["Mug", "mug"], "families": [{"name": "f", "predicates": ["p"]}]}, "object 'mug' repeats 'Mug'"),
-        ({"objects": ["mug"], "families": [{"name": "f", "predicates": ["p"], "idle": ["q"]}]}, "unknown f predicate 'q'"),
-        ({"objects": ["mug"], "families": [{"name": "f", "predicates": ["p"], "single": True}]}, "unknown key 'families.0.single'"),
+        (
+            {"objects": ["mug"], "families": [{"name": "f", "predicates": ["p"], "idle": ["q"]}]},
+            "unknown f predicate 'q'",
+        ),
+        (
+            {"objects": ["mug"], "families": [{"name": "f", "predicates": ["p"], "single": True}]},
+            "unknown key 'families.0.single'",
+        ),
     ],
 )
 def test_bad_vocabularies(tmp_path, vocabulary, message):
@@ -92,7 +104,14 @@ def test_small_scores_keep_their_order_in_a_file():
 
 
 def test_triplets_read_in_their_familys_direction():
-    seen = graph(guessed_pair("chair", score=0.5, spatial={"beneath": 0.9, "behind": 0.55, "above": 0.4}, contacting={"not_contacting": 0.2}))
+    seen = graph(
+        guessed_pair(
+            "chair",
+            score=0.5,
+            spatial={"beneath": 0.9, "behind": 0.55, "above": 0.4},
+            contacting={"not_contacting": 0.2},
+        )
+    )
     assert seen.triplets() == [
         ("chair", "beneath", "person", 0.45),
         ("person", "looking_at", "chair", 0.35),

@@ -19,7 +19,9 @@ def test_ssia_positives_need_the_same_class_and_an_overlap_above_the_threshold()
 
     previous = graph(true_pair("bed", at(0)), true_pair("book", at(200)))
     # Shifted by 53 the IoU is 47 / 153, and by 55 it is 45 / 155.
-    current = graph(true_pair("bed", at(53)), true_pair("bed", at(55)), true_pair("chair", at(0)), true_pair("book", at(200)))
+    current = graph(
+        true_pair("bed", at(53)), true_pair("bed", at(55)), true_pair("chair", at(0)), true_pair("book", at(200))
+    )
     found = positives(Targets.of([previous, graph()]), Targets.of([current, current]), 0.3)
     assert found.tolist() == [[True, False, False, True], [False] * 4]
 
@@ -49,7 +51,9 @@ def losses_for(labels, prediction):
 def test_set_losses_by_hand():
     label = graph(true_pair())
     true = Targets.of([label])
-    prediction = replace(random_queries(1, 3), object_logits=torch.zeros(1, 3, 36), predicate_logits=torch.zeros(1, 3, 26))
+    prediction = replace(
+        random_queries(1, 3), object_logits=torch.zeros(1, 3, 36), predicate_logits=torch.zeros(1, 3, 26)
+    )
     prediction.subject_boxes[0, 2] = true.subject_boxes[0, 0]
     prediction.object_boxes[0, 2] = true.object_boxes[0, 0] * torch.tensor([1, 1, 0.5, 1])
     losses, found = losses_for([label], prediction)

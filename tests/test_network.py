@@ -60,7 +60,9 @@ def test_a_saved_model_holds_only_what_was_trained_and_loads_the_same(tiny_netwo
     network, pixels = stirred(tiny_network()), torch.randint(256, (1, 3, 42, 56), dtype=torch.uint8)
     save_model(network, tmp_path / "model", "card")
     assert not any(name.startswith("backbone") for name in load_file(tmp_path / "model" / hub.WEIGHTS))
-    torch.testing.assert_close(load_model(tmp_path / "model").parse(pixels).items(), network.parse(pixels).items(), atol=0, rtol=0)
+    torch.testing.assert_close(
+        load_model(tmp_path / "model").parse(pixels).items(), network.parse(pixels).items(), atol=0, rtol=0
+    )
 
 
 def edit_config(change):
@@ -80,7 +82,10 @@ def spoil_weights(folder):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (edit_config(lambda c: c["spatial"].update(pair_layers=3)), "does not match config.json: pair_decoder.layers.2"),
+        (
+            edit_config(lambda c: c["spatial"].update(pair_layers=3)),
+            "does not match config.json: pair_decoder.layers.2",
+        ),
         (edit_config(lambda c: c.update(temporal=None)), "has no place in the network"),
         (edit_config(lambda c: c["vocabulary"]["objects"].pop()), "has shape [36, 32], where [35, 32] is needed"),
         (edit_config(lambda c: c.update(colour=1)), "unknown key 'colour'"),

@@ -27,7 +27,12 @@ def kitchen(tmp_path):
     for frame, size in enumerate([(80, 40), (40, 80)] * 2):
         Image.effect_noise(size, 60).save(folder / f"{frame}.png")
         predicates = {"prise en main": ["lâché"]} | ({"où": ["à côté de"]} if frame else {})
-        pair = {"subject_box": [0, 0, 20, 30], "object_box": [15, 10, 35, 35], "object": "crème brûlée", "predicates": predicates}
+        pair = {
+            "subject_box": [0, 0, 20, 30],
+            "object_box": [15, 10, 35, 35],
+            "object": "crème brûlée",
+            "predicates": predicates,
+        }
         lines.append({"video": "été", "frame": frame, "source": f"{frame}.png", "pairs": [pair] * (frame != 3)})
     write(folder / "train.jsonl", [*lines, {"video": "boxes", "frame": 0, "pairs": lines[1]["pairs"]}])
     write(folder / "test.jsonl", [one | {"video": "hiver"} for one in lines])
@@ -38,22 +43,48 @@ def kitchen(tmp_path):
 def test_a_vocabulary_of_ones_own_goes_through_check_train_evaluate_and_predict(cli, tiny_recipe, kitchen, tmp_path):
     checked = cli("data", "check", kitchen)
     assert checked.status == 0 and "crème brûlée" in checked.out and "Never used: Table, théière" in checked.out
-    settings = ["model.picture.keep_aspect=true", "model.prior={}", "model.spatial.quick=true", "train.augment.flip=false"]
-    settings += ["train.spatial.learning_rate=0.01", "train.spatial.views=1", "train.spatial.steps=60", "train.prior_batch=4"]
-    assert cli("train", tiny_recipe, "--data", kitchen, "--out", "run", *(f"--set={setting}" for setting in settings)).status == 0
-    assert cli("evaluate", kitchen / "test.jsonl", "--model", "run", "--json", "scores.json", "--report", "report.html").status == 0
+    settings = [
+        "model.picture.keep_aspect=true",
+        "model.prior={}",
+        "model.spatial.quick=true",
+        "train.augment.flip=false",
+    ]
+    settings += [
+        "train.spatial.learning_rate=0.01",
+        "train.spatial.views=1",
+        "train.spatial.steps=60",
+        "train.prior_batch=4",
+    ]
+    assert (
+        cli(
+            "train", tiny_recipe, "--data", kitchen, "--out", "run", *(f"--set={setting}" for setting in settings)
+        ).status
+        == 0
+    )
+    assert (
+        cli(
+            "evaluate", kitchen / "test.jsonl", "--model", "run", "--json", "scores.json", "--report", "report.html"
+        ).status
+        == 0
+    )
     scores = json.loads((tmp_path / "scores.json").read_text(encoding="utf-8"))
     assert [row["predicate"] for row in scores["predicates"]] == ["lâché", "holding", "à côté de", "au-dessus"]
     assert cli("predict", kitchen / "1.png", "--out", "out", "--model", "run", "--threshold", 0).status == 0
     best = max(read(tmp_path / "out/1.jsonl")[0]["pairs"], key=lambda pair: pair["score"])
     assert best["object"] == "crème brûlée"
-    assert {family: max(said, key=said.get) for family, said in best["predicates"].items()} == {"prise en main": "lâché", "où": "à côté de"}
+    assert {family: max(said, key=said.get) for family, said in best["predicates"].items()} == {
+        "prise en main": "lâché",
+        "où": "à côté de",
+    }
 
 
 def test_fine_tuning_keeps_the_rows_whose_names_match_and_says_so(cli, tiny_model, kitchen, tmp_path):
     result = cli("train", "rtaformer-s", "--from", tiny_model, "--data", kitchen, "--out", "run", "--steps", 0)
     assert result.status == 0
-    assert "Kept 1 of 3 objects (Table); new: crème brûlée, théière" in result.err and "Kept 1 of 4 predicates (holding)" in result.err
+    assert (
+        "Kept 1 of 3 objects (Table); new: crème brûlée, théière" in result.err
+        and "Kept 1 of 4 predicates (holding)" in result.err
+    )
     old, new = (load_file(folder / "model.safetensors") for folder in (tiny_model, tmp_path / "run/model"))
     for prefix in ("", "temporal."):
         objects, predicates = f"{prefix}pair_heads.object.weight", f"{prefix}predicate_head.weight"
@@ -70,7 +101,18 @@ def test_vocabularies_that_do_not_agree_are_refused(cli, tiny_recipe, tiny_model
 
 
 def test_a_draft_is_a_data_set_that_says_it_is_model_labelled(cli, tiny_model, clips, tmp_path):
-    command = "data", "draft", *sorted((clips / "videos").iterdir())[:3], "gone.mp4", "--out", "draft", "--model", tiny_model, "--threshold", 0.01
+    command = (
+        "data",
+        "draft",
+        *sorted((clips / "videos").iterdir())[:3],
+        "gone.mp4",
+        "--out",
+        "draft",
+        "--model",
+        tiny_model,
+        "--threshold",
+        0.01,
+    )
     result = cli(*command)
     assert result.status == 1 and "gone.mp4" in result.err
     assert "Model-labelled" in (tmp_path / "draft/README.md").read_text()
@@ -101,7 +143,15 @@ def test_check_lists_every_problem_with_its_line(cli, clip, tmp_path):
     write(tmp_path / "test.jsonl", [at(50, true_pair())])
     result = cli("data", "check", tmp_path, "--sheet", "sheet.png")
     assert result.status == 1
-    problems = {2: "unknown object", 3: "size is", 4: "not shares", 5: "repeats", 6: "listed twice", 7: "does not exist", 8: "no frame 900"}
+    problems = {
+        2: "unknown object",
+        3: "size is",
+        4: "not shares",
+        5: "repeats",
+        6: "listed twice",
+        7: "does not exist",
+        8: "no frame 900",
+    }
     for number, cause in problems.items():
         assert any(f"train.jsonl, line {number}:" in row and cause in row for row in result.err.splitlines()), cause
     assert "test.jsonl, line 1: 'v' is in train too" in result.err

@@ -68,7 +68,9 @@ def test_scoring_a_model_equals_scoring_its_file(cli, clips, tmp_path):
     labels = clips / "test.jsonl"
     assert cli("predict", "--frames", labels, "--out", "out", "--model", "sim", "--threshold", 0).status == 0
     predictions = read(tmp_path / "out/predictions.jsonl")
-    assert [(one["video"], one["frame"], len(one["pairs"])) for one in predictions] == [(one["video"], one["frame"], 16) for one in read(labels)]
+    assert [(one["video"], one["frame"], len(one["pairs"])) for one in predictions] == [
+        (one["video"], one["frame"], 16) for one in read(labels)
+    ]
     assert cli("evaluate", labels, "--predictions", "out/predictions.jsonl", "--json", "file.json").status == 0
     assert cli("evaluate", labels, "--model", "sim", "--json", "model.json", "--report", "report.html").status == 0
     of_file, of_model = (json.loads((tmp_path / f"{name}.json").read_text()) for name in ("file", "model"))
@@ -79,7 +81,12 @@ def test_scoring_a_model_equals_scoring_its_file(cli, clips, tmp_path):
 
 @pytest.mark.parametrize(
     "arguments",
-    [["predict", "--out", "o"], ["predict", "a", "--frames", "b", "--out", "o"], ["predict", "a", "--out", "o", "--fps", "0"], ["evaluate", "a"]],
+    [
+        ["predict", "--out", "o"],
+        ["predict", "a", "--frames", "b", "--out", "o"],
+        ["predict", "a", "--out", "o", "--fps", "0"],
+        ["evaluate", "a"],
+    ],
 )
 def test_bad_usage_exits_with_2(cli, arguments):
     assert cli(*arguments).status == 2

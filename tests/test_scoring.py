@@ -38,9 +38,21 @@ CHAIR = [20, 150, 90, 260]
     ("truth", "guesses", "sttran", "oed", "oed_nms"),
     [
         ([true_pair()], [guessed_pair()], 100, 100, 100),
-        ([true_pair(spatial=["in_front_of", "behind"], contacting=["holding", "touching"])], [guessed_pair()], 60, 60, 60),
+        (
+            [true_pair(spatial=["in_front_of", "behind"], contacting=["holding", "touching"])],
+            [guessed_pair()],
+            60,
+            60,
+            60,
+        ),
         ([true_pair(box=[300, 100, 310, 110])], [guessed_pair(box=[300, 100, 310, 104.6])], 100, 0, 0),
-        ([true_pair(), true_pair("chair", CHAIR)], [*[guessed_pair()] * 4, guessed_pair("chair", CHAIR, score=0.3)], 50, 50, 100),
+        (
+            [true_pair(), true_pair("chair", CHAIR)],
+            [*[guessed_pair()] * 4, guessed_pair("chair", CHAIR, score=0.3)],
+            50,
+            50,
+            100,
+        ),
         (
             [true_pair(box=[320, 100, 335, 115])],
             [guessed_pair(box=[300, 100, 315, 115]), guessed_pair(box=[320, 100, 335, 115], score=0.8)],
@@ -53,10 +65,23 @@ CHAIR = [20, 150, 90, 260]
         ([true_pair(spatial=None, contacting=["wearing"])], [guessed_pair()], 50, 50, 50),
         ([true_pair()], [*[guessed_pair("person", score=1)] * 4, guessed_pair(score=0.5)], 0, 0, 100),
     ],
-    ids=["plain", "multi-label", "plus-one", "duplicates", "disjoint-nms", "clipping", "listed-twice", "unlabelled", "person"],
+    ids=[
+        "plain",
+        "multi-label",
+        "plus-one",
+        "duplicates",
+        "disjoint-nms",
+        "clipping",
+        "listed-twice",
+        "unlabelled",
+        "person",
+    ],
 )
 def test_what_sets_the_protocols_apart(truth, guesses, sttran, oed, oed_nms):
-    found = [results([graph(*truth)], [graph(*guesses)], name)["all"]["with"]["R@10"] for name in ("sttran", "oed", "oed-nms")]
+    found = [
+        results([graph(*truth)], [graph(*guesses)], name)["all"]["with"]["R@10"]
+        for name in ("sttran", "oed", "oed-nms")
+    ]
     assert found == pytest.approx([sttran, oed, oed_nms])
 
 
@@ -82,7 +107,9 @@ def slow_hits(truth, guesses, protocol, mode, k):
     if protocol == "oed-nms":
         kept = []
         for candidate in candidates[: 500 if mode == "no" else None]:
-            rivals = [pair for _, name, pair in kept if (name, pair["object"]) == (candidate[1], candidate[2]["object"])]
+            rivals = [
+                pair for _, name, pair in kept if (name, pair["object"]) == (candidate[1], candidate[2]["object"])
+            ]
             unit = [[[v / 256 for v in pair[end]] for end in ends] for pair in (candidate[2], *rivals)]
             if all(overlap(unit[0][0], s, 1) * overlap(unit[0][1], o, 1) <= 0.9 for s, o in unit[1:]):
                 kept.append(candidate)
@@ -96,7 +123,10 @@ def slow_hits(truth, guesses, protocol, mode, k):
             for name in names if protocol == "sttran" else set(names):
                 found = any(
                     (said, guess["object"]) == (name, pair["object"])
-                    and all(overlap(box, guess[end], protocol == "sttran") >= 0.5 for box, end in zip(boxes, ends, strict=True))
+                    and all(
+                        overlap(box, guess[end], protocol == "sttran") >= 0.5
+                        for box, end in zip(boxes, ends, strict=True)
+                    )
                     for _, said, guess in candidates[:k]
                 )
                 hits.append((name, found))
@@ -114,13 +144,24 @@ def random_frame(random):
         return {"subject_box": box(), "object_box": box(), "object": str(random.choice(["bed", "book"]))}
 
     truth = [
-        ends() | {"predicates": {f: random.choice(n[:4], 1 if f == "attention" else random.integers(1, 3)).tolist() for f, n in FAMILIES.items()}}
+        ends()
+        | {
+            "predicates": {
+                f: random.choice(n[:4], 1 if f == "attention" else random.integers(1, 3)).tolist()
+                for f, n in FAMILIES.items()
+            }
+        }
         for _ in range(random.integers(1, 4))
     ]
     guesses = [
         ends()
         | {"score": random.integers(33) / 32}
-        | {"predicates": {f: {name: random.integers(33) / 32 for name in n[:6] if random.random() < 0.8} for f, n in FAMILIES.items()}}
+        | {
+            "predicates": {
+                f: {name: random.integers(33) / 32 for name in n[:6] if random.random() < 0.8}
+                for f, n in FAMILIES.items()
+            }
+        }
         for _ in range(random.choice([0, 1, 3, 25]))
     ]
     return truth, guesses
@@ -135,16 +176,27 @@ def test_equals_a_slow_obvious_scorer(seed, count, protocol):
     for mode in protocol.modes:
         for k in (10, 20, 50):
             hits = [slow_hits(*frame, protocol, mode, k) for frame in frames]
-            by_name = [[[hit for name, hit in frame if name == wanted] for frame in hits] for wanted in ACTION_GENOME.predicates]
+            by_name = [
+                [[hit for name, hit in frame if name == wanted] for frame in hits]
+                for wanted in ACTION_GENOME.predicates
+            ]
             by_name = [[frame for frame in own if frame] for own in by_name if any(own)]
-            assert fast[mode][f"R@{k}"] == pytest.approx(100 * np.mean([np.mean([hit for _, hit in frame]) for frame in hits]))
+            assert fast[mode][f"R@{k}"] == pytest.approx(
+                100 * np.mean([np.mean([hit for _, hit in frame]) for frame in hits])
+            )
             assert fast[mode][f"mR@{k}"] == pytest.approx(100 * sum(np.concatenate(own).mean() for own in by_name) / 26)
-            assert fast[mode][f"mR_framewise@{k}"] == pytest.approx(100 * sum(np.mean(list(map(np.mean, own))) for own in by_name) / 26)
+            assert fast[mode][f"mR_framewise@{k}"] == pytest.approx(
+                100 * sum(np.mean(list(map(np.mean, own))) for own in by_name) / 26
+            )
 
 
 def test_detection_is_told_apart_from_predicate_accuracy():
-    truth = graph(true_pair(), true_pair("chair", CHAIR), true_pair("bed", CHAIR), true_pair("book", CUP, contacting=["touching"]))
-    pairs = results([truth], [graph(guessed_pair(), guessed_pair("chair", CHAIR, score=0.1), guessed_pair("book"))])["pairs"]
+    truth = graph(
+        true_pair(), true_pair("chair", CHAIR), true_pair("bed", CHAIR), true_pair("book", CUP, contacting=["touching"])
+    )
+    pairs = results([truth], [graph(guessed_pair(), guessed_pair("chair", CHAIR, score=0.1), guessed_pair("book"))])[
+        "pairs"
+    ]
     assert (pairs["detected"], pairs["found"], pairs["objects"]["bed"]["detected"]) == (75, 50, 0)
     assert pairs["accuracy"]["contacting"] == {"accuracy": 50, "cases": 2}
 
@@ -170,7 +222,9 @@ def test_a_frame_with_no_prediction_scores_zero_and_is_counted_aloud(cli, tmp_pa
 )
 def test_predictions_that_meet_no_label_name_the_likely_cause(cli, tmp_path, guesses, cause):
     write(tmp_path / "labels.jsonl", [line(true_pair())])
-    result = cli("evaluate", "labels.jsonl", "--predictions", write(tmp_path / "guesses.jsonl", guesses), "--json", "out.json")
+    result = cli(
+        "evaluate", "labels.jsonl", "--predictions", write(tmp_path / "guesses.jsonl", guesses), "--json", "out.json"
+    )
     assert result.status == 1 and cause in result.err
     assert not (tmp_path / "out.json").exists()
 
@@ -183,8 +237,17 @@ def test_results_never_overwrite_an_input(cli, tmp_path):
 
 def test_help_and_scoring_do_not_import_torch(tmp_path):
     write(tmp_path / "l.jsonl", [line(true_pair())])
-    for command in ("--help", "evaluate l.jsonl --predictions l.jsonl --report r.html", "compare l.jsonl l.jsonl l.jsonl"):
-        run = subprocess.run([sys.executable, "-X", "importtime", "-m", "rtaformer", *command.split()], capture_output=True, text=True, check=True)
+    for command in (
+        "--help",
+        "evaluate l.jsonl --predictions l.jsonl --report r.html",
+        "compare l.jsonl l.jsonl l.jsonl",
+    ):
+        run = subprocess.run(
+            [sys.executable, "-X", "importtime", "-m", "rtaformer", *command.split()],
+            capture_output=True,
+            text=True,
+            check=True,
+        )
         imported = {row.split("|")[-1].strip() for row in run.stderr.splitlines()}
         assert "typer" in imported and "torch" not in imported
 
@@ -202,6 +265,11 @@ def test_compare_draws_whole_videos_and_pairs_the_draws():
     assert first_row(5, 5)["interval"] == [0, 0]
     # One video of ten is drawn 0 to 3 times in 95% of draws; 200 independent frames would give 6 to 14.
     row = first_row(5, 6)
-    assert (row["metric"], row["a"], row["b"], row["difference"]) == ("R@10", pytest.approx(50), pytest.approx(60), pytest.approx(10))
+    assert (row["metric"], row["a"], row["b"], row["difference"]) == (
+        "R@10",
+        pytest.approx(50),
+        pytest.approx(60),
+        pytest.approx(10),
+    )
     assert row["interval"] == pytest.approx([0, 30])
     assert first_row(1, 10)["interval"][0] > 0

@@ -19,7 +19,9 @@ from rtaformer.vocabulary import ACTION_GENOME
 
 def test_the_labels_are_varied_and_about_a_third_of_pairs_change():
     clips = [Clip(1, number) for number in range(150)]
-    labels = [parse_line(json.dumps(clip.label(second)), ACTION_GENOME, labels=True) for clip in clips for second in range(12)]
+    labels = [
+        parse_line(json.dumps(clip.label(second)), ACTION_GENOME, labels=True) for clip in clips for second in range(12)
+    ]
     results = Evaluation(labels).add(labels).results()
     assert len(results["pairs"]["objects"]) == 13
     assert sum(row["count"] > 0 for row in results["predicates"]) == 17
@@ -54,7 +56,19 @@ def test_relations_follow_from_the_pose(pose, expected):
 def test_the_ablations_share_phase_one_and_resume(cli, tiny_recipe, clips, tmp_path, monkeypatch):
     steps, step = [], Loop.step
     monkeypatch.setattr(Loop, "step", lambda self, index: steps.append(self.phase.name) or step(self, index))
-    command = "ablate", tiny_recipe, "--data", clips, "--out", "runs", "--seeds", 1, "--steps", 1, "--set=train.validations=0"
+    command = (
+        "ablate",
+        tiny_recipe,
+        "--data",
+        clips,
+        "--out",
+        "runs",
+        "--seeds",
+        1,
+        "--steps",
+        1,
+        "--set=train.validations=0",
+    )
     assert cli(*command).status == 0
     assert (steps.count("spatial"), steps.count("temporal")) == (2, len(ROWS) - 3)
     table = (tmp_path / "runs/ablations.md").read_text(encoding="utf-8")

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from rtaformer import InputError, Predictor
+from rtaformer.inference.engines import TorchEngine
 from rtaformer.inference.sampler import Sampler
 from rtaformer.model.pictures import to_graph, to_pixels
 from rtaformer.model.tensors import Queries
@@ -29,10 +30,12 @@ def assert_same(first, second, tolerance=1e-5):
 
 
 @pytest.mark.parametrize("count", [1, 2, 14])
-@pytest.mark.parametrize("design", ["{}", "{future: 0}", "{streams: joint}", "{past: 1, future: 2, align: true, motion: true}", "null"])
+@pytest.mark.parametrize(
+    "design", ["{}", "{future: 0}", "{streams: joint}", "{past: 1, future: 2, align: true, motion: true}", "null"]
+)
 def test_streaming_equals_batch(tiny_network, design, count):
     network, frames = stirred(tiny_network(f"model.temporal={design}")), noise(count)
-    config, stream = network.config, Predictor(network).stream(threshold=0)
+    config, stream = network.config, Predictor(TorchEngine(network)).stream(threshold=0)
     given_out = [stream.push(frame, time=index / 2) for index, frame in enumerate(frames)]
     assert [len(graphs) for graphs in given_out] == [int(index >= stream.delay) for index in range(count)]
     streamed = [graph for graphs in (*given_out, stream.close()) for graph in graphs]
@@ -40,7 +43,9 @@ def test_streaming_equals_batch(tiny_network, design, count):
     with torch.no_grad():
         parsed = network.parse(torch.cat([to_pixels(Image.fromarray(frame), config)[0] for frame in frames]))
         chosen = [outermost(key, count, config.temporal) if config.temporal else [key] for key in range(count)]
-        batch = network.refine(Window.cat([Window.gather(some, parsed.__getitem__, lambda index: index / 2) for some in chosen]))
+        batch = network.refine(
+            Window.cat([Window.gather(some, parsed.__getitem__, lambda index: index / 2) for some in chosen])
+        )
     assert len(streamed) == count
     for key, graph in enumerate(streamed):
         assert_same(graph, to_graph(batch[key], config.vocabulary, (50, 30), video="", frame=key, time=key / 2))
@@ -53,7 +58,7 @@ def test_each_frame_is_parsed_once_and_only_the_window_is_held(tiny_network):
     network, calls = tiny_network(), []
     network.backbone.register_forward_hook(lambda *_: calls.append(1))
     gc.collect()
-    stream, before = Predictor(network).stream(), alive()
+    stream, before = Predictor(TorchEngine(network)).stream(), alive()
     for frame in noise(40):
         stream.push(frame)
     assert len(calls) == 40
@@ -94,7 +99,7 @@ def test_sampling_never_drifts(rate, interval):
 
 
 def test_misuse_is_explained(tiny_network):
-    stream = Predictor(tiny_network()).stream()
+    stream = Predictor(TorchEngine(tiny_network())).stream()
     with pytest.raises(InputError, match="RGB bytes"):
         stream.push(np.zeros((3, 30, 50), np.float32))
     stream.push(noise(1)[0], time=5)

@@ -13,7 +13,9 @@ from rtaformer.vocabulary import ACTION_GENOME
 def test_the_layers_read_the_best_160_100_and_60_of_200_references():
     stream, seen = Aggregator(8, SpatialConfig(width=8, heads=2), TemporalConfig(feedforward=8)), []
     for layer in stream.layers:
-        layer.register_forward_pre_hook(lambda _, __, kwargs: seen.append(kwargs["memory"][0, :, 0].tolist()), with_kwargs=True)
+        layer.register_forward_pre_hook(
+            lambda _, __, kwargs: seen.append(kwargs["memory"][0, :, 0].tolist()), with_kwargs=True
+        )
     rank = torch.randperm(200).float().view(1, 2, 100)
     queries = torch.cat([torch.zeros(1, 1, 100), rank], 1)[..., None].expand(-1, -1, -1, 8)
     stream(queries, rank)
@@ -21,22 +23,38 @@ def test_the_layers_read_the_best_160_100_and_60_of_200_references():
 
 
 def test_saliency_raises_the_references_that_moved():
-    references = replace(random_queries(1, 1, 2), object_logits=torch.zeros(1, 1, 2, 4), predicate_logits=torch.zeros(1, 1, 2, 26))
+    references = replace(
+        random_queries(1, 1, 2), object_logits=torch.zeros(1, 1, 2, 4), predicate_logits=torch.zeros(1, 1, 2, 26)
+    )
     rho, product = torch.tensor([[[1.0, 3.0]]]), 1 / 4 * 1 / 3 * 1 / 2 * 1 / 2
     assert relation_rank(references, rho, 0, ACTION_GENOME).flatten().tolist() == pytest.approx([product] * 2)
-    assert relation_rank(references, rho, 1, ACTION_GENOME).flatten().tolist() == pytest.approx([1.5 * product, 2.5 * product])
+    assert relation_rank(references, rho, 1, ACTION_GENOME).flatten().tolist() == pytest.approx(
+        [1.5 * product, 2.5 * product]
+    )
 
 
 @pytest.mark.parametrize(
     ("key", "frames", "future", "expected"),
-    [(10, 30, 4, [10, 6, 14]), (0, 30, 4, [0, 1, 4]), (29, 30, 4, [29, 25, 28]), (0, 1, 4, [0, 0, 0]), (10, 30, 0, [10, 6, 9])],
+    [
+        (10, 30, 4, [10, 6, 14]),
+        (0, 30, 4, [0, 1, 4]),
+        (29, 30, 4, [29, 25, 28]),
+        (0, 1, 4, [0, 0, 0]),
+        (10, 30, 0, [10, 6, 9]),
+    ],
 )
 def test_references(key, frames, future, expected):
     assert outermost(key, frames, TemporalConfig(future=future)) == expected
 
 
 @pytest.mark.parametrize(
-    "design", ["{}", "{streams: joint, injection: none}", "{streams: relation}", "{align: true, change_head: true, motion: true, track: true}"]
+    "design",
+    [
+        "{}",
+        "{streams: joint, injection: none}",
+        "{streams: relation}",
+        "{align: true, change_head: true, motion: true, track: true}",
+    ],
 )
 def test_phase_two_starts_as_the_identity(tiny_network, design):
     network = tiny_network(f"model.temporal={design}")

@@ -56,10 +56,20 @@ def at_step(monkeypatch, phase, number, act):
 
 def test_a_finished_run(tiny_model):
     assert {path.name for path in tiny_model.iterdir()} == {"config.json", "model.safetensors", "README.md"}
-    assert {path.name for path in tiny_model.parent.iterdir()} == {"model", "run.json", "checkpoint.safetensors", "validation.json", "curves"}
+    assert {path.name for path in tiny_model.parent.iterdir()} == {
+        "model",
+        "run.json",
+        "checkpoint.safetensors",
+        "validation.json",
+        "curves",
+    }
     assert json.loads((tiny_model / "config.json").read_text())["interval"] == 1  # measured from the labels
     history = json.loads((tiny_model.parent / "validation.json").read_text())
-    assert [(row["phase"], row["step"]) for row in history] == [("spatial", 3), ("spatial", 6), *(("temporal", n) for n in (0, 3, 6))]
+    assert [(row["phase"], row["step"]) for row in history] == [
+        ("spatial", 3),
+        ("spatial", 6),
+        *(("temporal", n) for n in (0, 3, 6)),
+    ]
     assert b"spatial/ssia" in next((tiny_model.parent / "curves").iterdir()).read_bytes()
 
 
@@ -146,7 +156,11 @@ def test_other_settings_or_data_on_a_run_are_refused_with_the_difference(cli, ti
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"source": "gone.mp4"}, "does not exist"), ({"frame": 500}, "has 111 readable frames"), ({"size": [640, 480]}, "[448, 336] when upright")],
+    [
+        ({"source": "gone.mp4"}, "does not exist"),
+        ({"frame": 500}, "has 111 readable frames"),
+        ({"size": [640, 480]}, "[448, 336] when upright"),
+    ],
 )
 def test_a_line_whose_picture_is_wrong_is_named_and_leaves_no_run(cli, tiny_recipe, clip, tmp_path, change, message):
     good = line(true_pair(), source=str(clip), size=[448, 336])
@@ -161,12 +175,16 @@ EXACT = "model.spatial.dropout=0", "train.validations=0", "model.temporal.change
 
 def assert_close(first, second):
     # A key's bias cannot change attention, so its gradient is rounding noise, which Adam blows up.
-    first, second = ({name: value for name, value in weights(model).items() if "key.bias" not in name} for model in (first, second))
+    first, second = (
+        {name: value for name, value in weights(model).items() if "key.bias" not in name} for model in (first, second)
+    )
     torch.testing.assert_close(first, second, atol=3e-4, rtol=0)
 
 
 def test_accumulation_changes_nothing(run):
-    assert_close(run("whole", *EXACT), run("parts", *EXACT, "train.spatial.accumulate=2", "train.temporal.accumulate=3"))
+    assert_close(
+        run("whole", *EXACT), run("parts", *EXACT, "train.spatial.accumulate=2", "train.temporal.accumulate=3")
+    )
 
 
 def test_mixed_precision_trains(run, tiny_model):
@@ -175,9 +193,21 @@ def test_mixed_precision_trains(run, tiny_model):
 
 
 def torchrun(*arguments):
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+    ]
     command = [*launcher, "--local-addr=127.0.0.1", "-m", "rtaformer", *map(str, arguments), "--device", "cpu"]
-    subprocess.run(command, check=True, timeout=200, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else None)
+    subprocess.run(
+        command,
+        check=True,
+        timeout=200,
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else None,
+    )
 
 
 def test_two_processes_train_as_one_does(run, tiny_recipe, clips, tmp_path):
@@ -245,7 +275,10 @@ def test_an_epoch_visits_everything_and_a_small_data_set_more_often():
 def test_a_view_moves_boxes_as_it_moves_pixels(number):
     view, picture = View.numbered("v", number, AugmentConfig(crop=0.5)), Image.new("RGB", (480, 270))
     picture.paste("white", (200, 100, 260, 160))
-    label, seen = view.label(graph(true_pair(box=[200, 100, 260, 160], person=[0, 0, 480, 270]))), view.picture(picture)
+    label, seen = (
+        view.label(graph(true_pair(box=[200, 100, 260, 160], person=[0, 0, 480, 270]))),
+        view.picture(picture),
+    )
     assert label.size == seen.size
     if len(label):
         assert label.object_boxes[0].tolist() == list(seen.getbbox())

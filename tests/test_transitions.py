@@ -50,17 +50,27 @@ def story():
 def test_the_split_and_the_stale_and_flicker_rates():
     labels, guesses = story()
     results = Evaluation(labels[::-1]).add(guesses).results()
-    counts = [results["counts"][name] for name in ("persistent_pairs", "changed_pairs", "transition_frames", "steady_frames")]
+    counts = [
+        results["counts"][name] for name in ("persistent_pairs", "changed_pairs", "transition_frames", "steady_frames")
+    ]
     assert counts == [4, 2, 2, 2]
     assert results["transition"]["with"]["R@10"] == results["steady"]["with"]["R@10"] == pytest.approx(500 / 6)
-    assert results["inertia"]["families"]["contacting"] == {"stale_rate": 50, "flicker_rate": 50, "changes": 2, "non_changes": 2}
+    assert results["inertia"]["families"]["contacting"] == {
+        "stale_rate": 50,
+        "flicker_rate": 50,
+        "changes": 2,
+        "non_changes": 2,
+    }
     assert (results["inertia"]["stale_rate"], results["inertia"]["flicker_rate"]) == (50, 10)
 
 
 def test_the_analysis_of_rho_and_trust():
     labels, guesses = story()
     rhos, previous = [0, 0.1, 0.9, 0.5, 0.3], [0, 0, 0, 1, 0]
-    guesses = [replace(g, signals=Signals(np.array([p]), np.array([r]), np.ones(1))) for g, r, p in zip(guesses, rhos, previous, strict=True)]
+    guesses = [
+        replace(g, signals=Signals(np.array([p]), np.array([r]), np.ones(1)))
+        for g, r, p in zip(guesses, rhos, previous, strict=True)
+    ]
     signals = Evaluation(labels).add(guesses).results()["signals"]
     rho = signals["scores"]["rho"]
     assert (signals["index_retention"], signals["scores"]["trust"]["auroc"]) == (75, 0.5)
@@ -72,4 +82,6 @@ def test_the_analysis_of_rho_and_trust():
 @given(st.lists(st.integers(0, 5), min_size=1), st.lists(st.integers(0, 5), min_size=1))
 def test_auroc_is_the_share_of_pairs_in_order(positives, negatives):
     expected = np.mean([(p > n) + (p == n) / 2 for p in positives for n in negatives])
-    assert auroc(np.array(positives + negatives), np.arange(len(positives + negatives)) < len(positives)) == pytest.approx(expected)
+    assert auroc(
+        np.array(positives + negatives), np.arange(len(positives + negatives)) < len(positives)
+    ) == pytest.approx(expected)

@@ -65,7 +65,21 @@ def size_change(plain, path):
 
 def with_cover(plain, path, kept="0"):
     Image.new("RGB", (400, 400), "magenta").save("cover.jpg")
-    ffmpeg("-i", plain, "-i", "cover.jpg", "-map", "1", "-map", kept, "-c", "copy", "-disposition:v:0", "attached_pic", path)
+    ffmpeg(
+        "-i",
+        plain,
+        "-i",
+        "cover.jpg",
+        "-map",
+        "1",
+        "-map",
+        kept,
+        "-c",
+        "copy",
+        "-disposition:v:0",
+        "attached_pic",
+        path,
+    )
 
 
 def unpadded(plain, path):
@@ -79,7 +93,9 @@ def sideways(plain, path):
     exif = Image.Exif()
     exif[0x0112] = 6
     for frame in read_frames(plain):
-        frame.picture().transpose(Image.Transpose.ROTATE_90).save(path / f"IMG_{frame.index:04d}.JPG", exif=exif, quality=95)
+        frame.picture().transpose(Image.Transpose.ROTATE_90).save(
+            path / f"IMG_{frame.index:04d}.JPG", exif=exif, quality=95
+        )
 
 
 SAME = {

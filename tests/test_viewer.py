@@ -64,7 +64,10 @@ def test_seeking_stepping_and_filtering(cli, visit, clip, tmp_path):
 
     last = page.locator("#events button").last
     last.click()
-    assert time(page) == pytest.approx(float(last.locator("time").text_content().split(":")[1]), abs=0.06) and time(page) > 0.5
+    assert (
+        time(page) == pytest.approx(float(last.locator("time").text_content().split(":")[1]), abs=0.06)
+        and time(page) > 0.5
+    )
     width = page.locator("#timeline").bounding_box()["width"]
     page.locator("#timeline").click(position={"x": 200 + (width - 214) / 2, "y": 30})
     assert time(page) == pytest.approx(6, abs=0.1)

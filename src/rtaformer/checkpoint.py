@@ -10,7 +10,7 @@ from torch import Tensor
 from rtaformer import hub
 from rtaformer.errors import InputError
 from rtaformer.files import atomic, write_bytes
-from rtaformer.folders import find_model, read_config, write_config
+from rtaformer.folders import PARSE, find_model, read_config, write_config
 from rtaformer.model.network import Network
 from rtaformer.model.pretrained import borrow, mismatch
 
@@ -24,6 +24,8 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 def load_own_parts(folder: Path) -> Network:
     """A model without its borrowed weights. Refused unless its files agree with each other exactly."""
+    if (folder / PARSE).exists():
+        raise InputError(f"{folder} is an export, which can only predict; name the model that it was made from")
     config, weights = read_config(folder), read_tensors(folder / hub.WEIGHTS)
     with torch.device("meta"):
         wanted: dict[str, Tensor] = dict(Network(config).own_parameters())
@@ -33,7 +35,7 @@ def load_own_parts(folder: Path) -> Network:
         if not value.isfinite().all():
             raise InputError(f"{folder / hub.WEIGHTS}: {name} is not finite")
     network = Network(config)
-    network.load_state_dict(weights, strict=False)
+    network.load_own(weights)
     return network
 
 

@@ -40,9 +40,9 @@ class SpatialConfig(Strict):
     heads: PositiveInt = 8
     feedforward: Width = 2048
     dropout: Chance = 0.1
-    queries: int = Field(100, gt=0, le=2000)
+    queries: int = Field(default=100, gt=0, le=2000)
     encoder_layers: Layers = 6
-    pair_layers: Layers = Field(6, gt=0)
+    pair_layers: Layers = Field(default=6, gt=0)
     relation_layers: Layers = 6
     relation_feedforward: Width = 2048
     quick: bool = False
@@ -68,15 +68,15 @@ class PriorConfig(Strict):
 class TemporalConfig(Strict):
     streams: Literal["both", "relation", "joint"] = "both"
     """`both` is DTA, `relation` leaves boxes and classes as they are, `joint` is OED's double-width stream."""
-    keep: tuple[Share, ...] = Field((0.8, 0.5, 0.3), min_length=1, max_length=64)
+    keep: tuple[Share, ...] = Field(default=(0.8, 0.5, 0.3), min_length=1, max_length=64)
     """One layer each: the share of the reference queries that it reads."""
     feedforward: Width = 2048
     injection: Literal["gated", "raw", "direction", "none"] = "gated"
     """`gated` is full TADI; the others are the paper's ablations."""
     saliency: NonNegativeFloat = 1.0
     """λ, the weight of displacement in the relation stream's ranking. Ours."""
-    past: int = Field(4, ge=0, le=256)
-    future: int = Field(4, ge=0, le=256)
+    past: int = Field(default=4, ge=0, le=256)
+    future: int = Field(default=4, ge=0, le=256)
     """References come from this many frames on each side; `future: 0` is causal. Ours, after OED."""
     shuffle: bool = False
     """A control: every query gets the displacement of another query in another frame."""
@@ -160,7 +160,7 @@ class PhaseConfig(Strict):
     learning_rate: PositiveFloat = 1e-4
     weight_decay: NonNegativeFloat = 1e-4
     warmup: Chance = 0.01
-    decay: float = Field(0.25, ge=0, le=1)
+    decay: float = Field(default=0.25, ge=0, le=1)
     """The shares of the steps over which the rate rises at the start, and falls at the end."""
     views: PositiveInt | None = None
     """Fix this many views of each video (the first is unchanged) and cache what the frozen part makes of
@@ -184,6 +184,8 @@ class TrainConfig(Strict):
     """How many times each phase is scored on `val`. The best weights are kept."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """`auto` is bfloat16 on a CUDA device that has it, and float32 elsewhere."""
+    compile: bool = False
+    """Run the encoder and the backbone through `torch.compile`."""
     half: bool = False
     """Store the finished weights in half precision."""
 

@@ -30,7 +30,7 @@ def video_writer(path: Path, quality: int = 20, preset: str = "veryfast") -> Ite
         stream.codec_context.colorspace = 6  # BT.601, as converted below; players guess by size otherwise.
         last, gap = -1, round(0.1 / CLOCK)
 
-        def mux(packets: Iterable[av.Packet]) -> None:
+        def mux(packets: Iterable["av.Packet[av.VideoStream]"]) -> None:
             for packet in packets:
                 packet.duration = gap  # Only the last one's counts; without it, players drop that frame.
                 file.mux(packet)
@@ -40,7 +40,11 @@ def video_writer(path: Path, quality: int = 20, preset: str = "veryfast") -> Ite
             if last < 0:  # yuv420p needs even sides.
                 stream.width, stream.height = (side + side % 2 for side in picture.size)
             frame = av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24").reformat(
-                stream.width, stream.height, "yuv420p", dst_colorspace=Colorspace.ITU601, dst_color_range=ColorRange.MPEG
+                stream.width,
+                stream.height,
+                "yuv420p",
+                dst_colorspace=Colorspace.ITU601,
+                dst_color_range=ColorRange.MPEG,
             )
             frame.time_base, frame.pts = CLOCK, max(last + 1, round(time / CLOCK))
             last, gap = frame.pts, gap if last < 0 else frame.pts - last

@@ -9,11 +9,12 @@ from rtaformer.errors import InputError, located
 from rtaformer.files import read_versioned, write_json
 
 FORMAT = 1
+PARSE, REFINE = "parse.onnx", "refine.onnx"
 BUNDLED = {path.parent.name: path.parent for path in Path(__file__).with_name("models").glob(f"*/{hub.CONFIG}")}
 
 
 def find_model(name: str | Path) -> Path:
-    """The folder of a bundled model, a model or run folder, or a Hugging Face id."""
+    """The folder of a bundled model, a model, run or export folder, or a Hugging Face id."""
     if isinstance(name, str) and name in BUNDLED:
         return BUNDLED[name]
     path = Path(name)
@@ -22,11 +23,11 @@ def find_model(name: str | Path) -> Path:
     elif (path / "run.json").exists():
         raise InputError(f"the run {name} has not finished; give its train command again to resume it")
     if path.is_dir():
-        return hub.fetch(str(path))
+        return path if (path / PARSE).exists() else hub.fetch(str(path))
     if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not path.parent.is_dir():
         return hub.fetch(name)
     raise InputError(
-        f"no model {name}: expected {', '.join(BUNDLED)}, a model or run folder, or a Hugging Face id. "
+        f"no model {name}: expected {', '.join(BUNDLED)}, a model, run or export folder, or a Hugging Face id. "
         "A preset has no weights until it is trained"
     )
 

@@ -145,7 +145,11 @@ class SceneGraph:
         """The rows of the pairs that score at least `threshold`, best first, less the duplicates of a better one."""
         order = np.argsort(-self.scores, kind="stable")
         order = order[self.scores[order] >= threshold]
-        objects, subject_boxes, object_boxes = self.objects[order], self.subject_boxes[order], self.object_boxes[order]
+        objects, subject_boxes, object_boxes = (
+            self.objects[order],
+            self.subject_boxes[order],
+            self.object_boxes[order],
+        )
         # One thing may be found under two names (bed, sofa), but then its boxes all but coincide.
         same = iou(object_boxes, object_boxes) > np.where(objects[:, None] == objects, SAME_THING, 0.85)
         same &= iou(subject_boxes, subject_boxes) > SAME_THING

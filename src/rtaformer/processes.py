@@ -23,6 +23,10 @@ def choose_device(name: str | None = None) -> torch.device:
         raise InputError(f"device {name!r} cannot be used: {str(error).splitlines()[0]:.120}") from None
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
 class Processes:
     """With one process, every method is the obvious no-op."""
 

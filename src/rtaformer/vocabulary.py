@@ -144,11 +144,7 @@ ACTION_GENOME = Vocabulary(
             exclusive=True,
             idle=_words("not_looking_at unsure"),
         ),
-        Family(
-            name="spatial",
-            predicates=_words("above beneath in_front_of behind on_the_side_of in"),
-            reversed=True,
-        ),
+        Family(name="spatial", predicates=_words("above beneath in_front_of behind on_the_side_of in"), reversed=True),
         Family(
             name="contacting",
             predicates=_words(

@@ -10,9 +10,22 @@ from rtaformer.cli.common import complain
 from rtaformer.errors import InputError
 
 app = typer.Typer(
-    help="Video in, a scene graph per frame out.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    help="Video in, a scene graph per frame out.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
 )
-for command in (predict.predict, predict.demo, score.evaluate, score.compare, train.train, train.ablate, models.info):
+for command in (
+    predict.predict,
+    predict.demo,
+    score.evaluate,
+    score.compare,
+    train.train,
+    train.ablate,
+    models.info,
+    models.export,
+    models.benchmark,
+):
     app.command()(command)
 app.add_typer(data.app, name="data")
 

@@ -20,18 +20,29 @@ def _above_zero(value: float | None) -> float | None:
 
 Model = Annotated[str, typer.Option(help="starter, sim, a model, run or export folder, or a Hugging Face id.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. By default, the best that is there.")]
+Eager = Annotated[
+    bool, typer.Option("--eager", help="On the CPU, run in PyTorch as trained, not prepared for ONNX Runtime.")
+]
 Json = Annotated[Path | None, typer.Option("--json", help="Also write the results to this file.")]
-Fps = Annotated[float | None, typer.Option(help="Frames to sample a second. By default, the model's rate.", callback=_above_zero)]
+Fps = Annotated[
+    float | None, typer.Option(help="Frames to sample a second. By default, the model's rate.", callback=_above_zero)
+]
 FolderFps = Annotated[
     float | None,
-    typer.Option(help="The rate at which a folder's pictures were taken. Without it, all are sampled.", callback=_above_zero),
+    typer.Option(
+        help="The rate at which a folder's pictures were taken. Without it, all are sampled.", callback=_above_zero
+    ),
 ]
-Threshold = Annotated[float, typer.Option(min=0, max=1, help="The least score of a pair. 0 keeps every query, as scoring wants.")]
+Threshold = Annotated[
+    float, typer.Option(min=0, max=1, help="The least score of a pair. 0 keeps every query, as scoring wants.")
+]
 
 
 def complain(error: Exception) -> None:
     named = isinstance(error, OSError) and error.filename and error.strerror
-    message = f"{error.filename2 or error.filename}: {error.strerror}" if isinstance(error, OSError) and named else error
+    message = (
+        f"{error.filename2 or error.filename}: {error.strerror}" if isinstance(error, OSError) and named else error
+    )
     typer.echo(f"Error: {message}", err=True)
 
 

@@ -18,7 +18,9 @@ Out = Annotated[Path, typer.Option(help="The data set's folder.")]
 def action_genome(
     root: Annotated[Path, typer.Argument(help="The folder with annotations/, and frames/ or videos/.")],
     out: Out,
-    min_side: Annotated[float, typer.Option(min=0, help="Drop objects with a side under this many pixels. STTran uses 16.")] = 0,
+    min_side: Annotated[
+        float, typer.Option(min=0, help="Drop objects with a side under this many pixels. STTran uses 16.")
+    ] = 0,
     min_frames: Annotated[int, typer.Option(min=1, help="Drop videos left with fewer frames. STTran uses 3.")] = 3,
 ) -> None:
     """Read the official pickles or OED's JSON, filter as the peers do, and extract the labelled frames."""

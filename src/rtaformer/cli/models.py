@@ -5,17 +5,20 @@ from typing import Annotated
 
 import typer
 
-from rtaformer.cli.common import Json, show
+from rtaformer.cli.common import Device, Eager, Json, refuse_to_overwrite, show
 
 
-def info(model: Annotated[str, typer.Argument(metavar="M|PRESET", help="A model, a preset or a YAML recipe.")], json: Json = None) -> None:
+def info(
+    model: Annotated[str, typer.Argument(metavar="M|PRESET", help="A model, a preset or a YAML recipe.")],
+    json: Json = None,
+) -> None:
     """Say what a model or a preset is made of."""
     from rtaformer.files import write_json
-    from rtaformer.folders import BUNDLED, find_model
+    from rtaformer.folders import BUNDLED, PARSE, find_model, read_config
     from rtaformer.recipes import PRESETS, load_recipe
 
     is_recipe = (model in PRESETS and model not in BUNDLED) or Path(model).is_file()
-    recipe, folder = (load_recipe(model), None) if is_recipe else (None, find_model(model))
+    recipe, folder = (load_recipe(model), Path()) if is_recipe else (None, find_model(model))
 
     import torch
 
@@ -23,19 +26,58 @@ def info(model: Annotated[str, typer.Argument(metavar="M|PRESET", help="A model,
     from rtaformer.model.network import Network
     from rtaformer.report.tables import Table
 
-    if recipe:
-        with torch.device("meta"):
-            network = Network(recipe.model)
-    elif folder:
-        network = load_own_parts(folder)
-    config = network.config
+    config = recipe.model if recipe else read_config(folder)
+    if not recipe and not (folder / PARSE).exists():
+        load_own_parts(folder)  # to refuse one whose weights do not match
+    with torch.device("meta"):
+        network = Network(config)
     parts = {name: sum(value.numel() for value in part.parameters()) for name, part in network.named_children()}
     total, own = sum(parts.values()), sum(value.numel() for value in network.own_parameters().values())
-    rows = [[name.replace("_", " "), f"{count:,}"] for name, count in (parts | {"all": total, "of which trained": own}).items()]
+    rows = [
+        [name.replace("_", " "), f"{count:,}"]
+        for name, count in (parts | {"all": total, "of which trained": own}).items()
+    ]
     note = (
         f"{config.backbone.id} at {' × '.join(map(str, config.picture.size))}, a frame every {config.interval:g} s. "
         f"{len(config.vocabulary.objects)} objects and {len(config.vocabulary.predicates)} predicates."
     )
     show(Table(f"{model}: {total / 1e6:.1f} M parameters", ["Part", "Parameters"], rows, note))
     if json:
-        write_json(json, {"parameters": total, "trained_parameters": own, "parts": parts, "config": config.model_dump(mode="json")})
+        write_json(
+            json,
+            {"parameters": total, "trained_parameters": own, "parts": parts, "config": config.model_dump(mode="json")},
+        )
+
+
+def export(
+    model: Annotated[str, typer.Argument(metavar="M", help="A model.")],
+    out: Annotated[Path, typer.Option(help="A new folder.")],
+) -> None:
+    """Export a model to ONNX, as parse.onnx and refine.onnx."""
+    from rtaformer.checkpoint import load_model
+    from rtaformer.inference.export import export
+
+    export(load_model(model), out)
+    typer.echo(f"Wrote {out}. Use it with --model {out}, or with ONNX Runtime alone.")
+
+
+def benchmark(
+    model: Annotated[
+        str, typer.Option(help="A model, or a preset, which is timed with untrained weights.")
+    ] = "starter",
+    json: Json = None,
+    video: Annotated[Path | None, typer.Option(help="Time this clip, not a simulated one of 640 × 480.")] = None,
+    frames: Annotated[int, typer.Option(min=12, help="How many key frames to simulate.")] = 40,
+    device: Device = None,
+    eager: Eager = False,
+    compile: Annotated[bool, typer.Option("--compile", help="Time PyTorch with torch.compile.")] = False,
+) -> None:
+    """Time a model, stage by stage, beside two baselines."""
+    from rtaformer.files import write_json
+    from rtaformer.jobs.benchmark import benchmark, benchmark_tables
+
+    refuse_to_overwrite([json], [video])
+    results = benchmark(model, video, frames, device, eager, compile)
+    show(*benchmark_tables(results))
+    if json:
+        write_json(json, results)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rtaformer.cli.common import Device, FolderFps, Fps, Model, Threshold, complain, refuse_to_overwrite
+from rtaformer.cli.common import Device, Eager, FolderFps, Fps, Model, Threshold, complain, refuse_to_overwrite
 from rtaformer.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,7 +16,9 @@ DEMO_SEED, DEMO_CLIP, DEMO_SECONDS = 2026, 0, 24
 
 def predict(
     out: Annotated[Path, typer.Option(help="The folder to write to.")],
-    inputs: Annotated[list[Path] | None, typer.Argument(metavar="INPUT...", help="Videos, pictures or folders of frames.")] = None,
+    inputs: Annotated[
+        list[Path] | None, typer.Argument(metavar="INPUT...", help="Videos, pictures or folders of frames.")
+    ] = None,
     frames: Annotated[Path | None, typer.Option(help="Predict exactly the frames that this label file lists.")] = None,
     model: Model = "starter",
     fps: Fps = None,
@@ -24,6 +26,7 @@ def predict(
     render: Annotated[bool, typer.Option("--render", help="Also write an MP4 with the graph drawn on.")] = False,
     folder_fps: FolderFps = None,
     device: Device = None,
+    eager: Eager = False,
 ) -> None:
     """Write a scene graph for every sampled frame, the events, and a viewer."""
     if bool(inputs) == bool(frames):
@@ -31,11 +34,11 @@ def predict(
     if frames and (fps or render or folder_fps):
         raise typer.BadParameter("--fps, --folder-fps and --render are for INPUT..., not --frames")
     if frames:
-        _predict_labelled(frames, out / "predictions.jsonl", model, threshold, device)
+        _predict_labelled(frames, out / "predictions.jsonl", model, threshold, device, eager)
         return
     from rtaformer.jobs.outputs import Options
 
-    _predict_inputs(inputs or [], out, model, Options(fps, threshold, folder_fps, render), device)
+    _predict_inputs(inputs or [], out, model, Options(fps, threshold, folder_fps, render), device, eager)
 
 
 def demo(
@@ -55,7 +58,9 @@ def demo(
     _predict_inputs([video], out, model, Options(), device)
 
 
-def _predict_labelled(frames: Path, path: Path, model: str, threshold: float, device: str | None) -> None:
+def _predict_labelled(
+    frames: Path, path: Path, model: str, threshold: float, device: str | None, eager: bool = False
+) -> None:
     from rtaformer.data.labels import read_labels
 
     refuse_to_overwrite([path], [frames])
@@ -66,13 +71,15 @@ def _predict_labelled(frames: Path, path: Path, model: str, threshold: float, de
     from rtaformer.processes import Processes
 
     processes = Processes(device)
-    write_predictions(Predictor.load(model, str(processes.device)), labels, path, threshold, processes)
+    write_predictions(Predictor.load(model, str(processes.device), eager=eager), labels, path, threshold, processes)
     if processes.is_main:
         advice = " These are the confident pairs; for scoring, add --threshold 0." if threshold else ""
         typer.echo(f"Wrote {len(labels)} frames to {path}.{advice}")
 
 
-def _predict_inputs(inputs: list[Path], out: Path, model: str, options: "Options", device: str | None) -> None:
+def _predict_inputs(
+    inputs: list[Path], out: Path, model: str, options: "Options", device: str | None, eager: bool = False
+) -> None:
     """One bad input does not stop the others."""
     from rtaformer.inference.predictor import Predictor
     from rtaformer.jobs.outputs import choose_names, predict_to_files
@@ -88,14 +95,16 @@ def _predict_inputs(inputs: list[Path], out: Path, model: str, options: "Options
             complain(error)
             failed = True
             continue
-        predictor = predictor or Predictor.load(model, str(processes.device))
+        predictor = predictor or Predictor.load(model, str(processes.device), eager=eager)
         fault: InputError | None
         try:
             timeline, fault = predict_to_files(predictor, path, out, name, options)
         except InputError as error:
             fault = error
         else:
-            typer.echo(f"{typer.format_filename(path)}: {timeline.frames} sampled frames, {len(timeline.events)} events")
+            typer.echo(
+                f"{typer.format_filename(path)}: {timeline.frames} sampled frames, {len(timeline.events)} events"
+            )
             typer.echo("".join(f"  {line}\n" for line in timeline.summary()), nl=False)
             typer.echo(f"Graphs in {out / name}.jsonl. Open {out / name}.html to see them.")
         if fault:

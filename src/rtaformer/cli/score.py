@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rtaformer.cli.common import Device, Json, refuse_to_overwrite, show
+from rtaformer.cli.common import Device, Eager, Json, refuse_to_overwrite, show
 from rtaformer.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,8 +31,11 @@ def evaluate(
     model: Annotated[str | None, typer.Option(help="A model to run on the labelled frames, and score.")] = None,
     protocol: ProtocolOption = ProtocolName.OED,
     json: Json = None,
-    report: Annotated[Path | None, typer.Option(help="Also write an HTML page with tables, plots and the worst frames.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="Also write an HTML page with tables, plots and the worst frames.")
+    ] = None,
     device: Device = None,
+    eager: Eager = False,
 ) -> None:
     """Score a prediction file or a model: recall, transitions and inertia."""
     if (predictions is None) == (model is None):
@@ -62,7 +65,7 @@ def evaluate(
         from rtaformer.processes import Processes
 
         processes = Processes(device)
-        score(model_predictions(Predictor.load(model, str(processes.device)), truth, processes))
+        score(model_predictions(Predictor.load(model, str(processes.device), eager=eager), truth, processes))
         gather_evaluation(evaluation, processes)
         drawn = {key: graph for share in processes.gather(drawn) for key, graph in share.items()}
         if not processes.is_main:

@@ -10,10 +10,16 @@ from rtaformer.cli.common import Device, show
 if TYPE_CHECKING:
     from rtaformer.config import Recipe
 
-RecipeName = Annotated[str, typer.Argument(metavar="PRESET|CONFIG.yaml", help="A preset, or a YAML file that may extend one.")]
+RecipeName = Annotated[
+    str, typer.Argument(metavar="PRESET|CONFIG.yaml", help="A preset, or a YAML file that may extend one.")
+]
 Steps = Annotated[int | None, typer.Option(min=0, help="Steps in each phase.")]
-Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as train.seed=1.")]
-Cache = Annotated[Path | None, typer.Option(help="Keep decoded frames and cached features here, for other runs to share.")]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as train.seed=1.")
+]
+Cache = Annotated[
+    Path | None, typer.Option(help="Keep decoded frames and cached features here, for other runs to share.")
+]
 
 
 def train(
@@ -23,7 +29,9 @@ def train(
     steps: Steps = None,
     save_every: Annotated[int, typer.Option(min=1, help="Steps between checkpoints.")] = 500,
     overrides: Overrides = None,
-    start: Annotated[str | None, typer.Option("--from", help="Fine-tune this model: take its layout and its weights.")] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", help="Fine-tune this model: take its layout and its weights.")
+    ] = None,
     cache: Cache = None,
     device: Device = None,
 ) -> None:
@@ -46,7 +54,9 @@ def ablate(
     data: Annotated[Path, typer.Option(help="A data set with train, val and test.")],
     out: Annotated[Path, typer.Option(help="The folder for the runs and results. The same command again resumes.")],
     seeds: Annotated[int, typer.Option(min=1, help="How many seeds to train each row with.")] = 3,
-    rows: Annotated[list[str] | None, typer.Option("--row", help="Run only this row. Give it again to add another.")] = None,
+    rows: Annotated[
+        list[str] | None, typer.Option("--row", help="Run only this row. Give it again to add another.")
+    ] = None,
     steps: Steps = None,
     overrides: Overrides = None,
     cache: Cache = None,
@@ -72,7 +82,9 @@ def ablate(
 def _recipe(name: str, steps: int | None, overrides: list[str] | None, start: str | None = None) -> "Recipe":
     from rtaformer.recipes import load_recipe, merge
 
-    changes: dict[str, Any] = {} if steps is None else {"train": {"spatial": {"steps": steps}, "temporal": {"steps": steps}}}
+    changes: dict[str, Any] = (
+        {} if steps is None else {"train": {"spatial": {"steps": steps}, "temporal": {"steps": steps}}}
+    )
     if start:
         from rtaformer.folders import find_model, read_config
 

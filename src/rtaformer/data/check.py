@@ -39,7 +39,9 @@ def check_data(folder: Path) -> Checked:
     checked = Checked(Vocabulary.beside(folder / "train.jsonl"))
     owners: dict[str, str] = {}
     for split, path in paths.items():
-        lines = read_graphs(path, checked.vocabulary, labels=True, on_fault=lambda fault: checked.errors.append(str(fault)))
+        lines = read_graphs(
+            path, checked.vocabulary, labels=True, on_fault=lambda fault: checked.errors.append(str(fault))
+        )
         checked.splits[split] = list(lines)
         if not checked.splits[split]:
             checked.warnings.append(f"{path}: has no usable frame")

@@ -30,7 +30,9 @@ def read_graphs(
                         continue
                     graph = parse_line(text, vocabulary, labels=labels, folder=folder, origin=origin)
                     if (first := seen.setdefault(graph.key, number)) != number:
-                        raise InputError(f"frame {graph.frame} of {graph.video!r} is listed twice, first on line {first}")
+                        raise InputError(
+                            f"frame {graph.frame} of {graph.video!r} is listed twice, first on line {first}"
+                        )
             except InputError as error:
                 if on_fault is None:
                     raise

@@ -69,7 +69,9 @@ class PairState:
             events.append(self._event(self._first.time, PRESENCE, ABSENT, PRESENT, (score + self._first.score) / 2))
         for family, span, state in zip(self.vocabulary.families, self.vocabulary.spans, self._families, strict=True):
             for began, old, new, confidence in state.see(_Sighting(time, score, predicates[span].copy())):
-                events.append(self._event(began, family.name, family.predicates[old], family.predicates[new], confidence))
+                events.append(
+                    self._event(began, family.name, family.predicates[old], family.predicates[new], confidence)
+                )
         return events
 
     def miss(self, time: float) -> None:

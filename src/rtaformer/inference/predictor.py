@@ -4,30 +4,33 @@ import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rtaformer.checkpoint import load_model
 from rtaformer.config import ModelConfig
 from rtaformer.data.sources import check_sources, read_pictures
 from rtaformer.errors import InputError
+from rtaformer.folders import find_model
 from rtaformer.graph import THRESHOLD, SceneGraph, by_video
+from rtaformer.inference.engines import Engine
+from rtaformer.inference.prepare import load_engine
 from rtaformer.inference.stream import Stream
-from rtaformer.model.network import Network
 from rtaformer.processes import choose_device
 from rtaformer.video import input_name, read_frames
 
 
 class Predictor:
-    def __init__(self, network: Network) -> None:
-        self.network = network.eval()
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
 
     @classmethod
-    def load(cls, model: str | Path = "starter", device: str | None = None) -> "Predictor":
-        """A bundled model, a model or run folder, or a Hugging Face id; on CUDA, MPS or the CPU by default."""
-        chosen = choose_device(device)
-        return cls(load_model(model).to(chosen))
+    def load(cls, model: str | Path = "starter", device: str | None = None, *, eager: bool = False) -> "Predictor":
+        """A bundled model, a model, run or export folder, or a Hugging Face id; on CUDA, MPS or the CPU by default.
+
+        On the CPU a model is prepared for ONNX Runtime on first use, unless `eager` keeps it in PyTorch.
+        """
+        return cls(load_engine(find_model(model), choose_device(device), eager))
 
     @property
     def config(self) -> ModelConfig:
-        return self.network.config
+        return self.engine.config
 
     def interval(self, fps: float | None = None) -> float:
         """The seconds between sampled frames."""
@@ -39,10 +42,15 @@ class Predictor:
         """The state of one live video. `fps` defaults to the model's rate; `threshold=0` keeps every query."""
         if not 0 <= threshold <= 1:
             raise InputError(f"threshold must be from 0 to 1, not {threshold}")
-        return Stream(self.network, video, self.interval(fps), threshold)
+        return Stream(self.engine, video, self.interval(fps), threshold)
 
     def predict(
-        self, path: str | Path, *, fps: float | None = None, threshold: float = THRESHOLD, folder_fps: float | None = None
+        self,
+        path: str | Path,
+        *,
+        fps: float | None = None,
+        threshold: float = THRESHOLD,
+        folder_fps: float | None = None,
     ) -> Iterator[SceneGraph]:
         """A graph for each sampled frame of a video, a picture or a folder of frames; lazily, in bounded memory.
 
@@ -50,7 +58,7 @@ class Predictor:
         A damaged video gives every frame that can be read, and then raises `PartlyRead`.
         """
         stream = self.stream(input_name(Path(path)), fps=fps, threshold=threshold)
-        return stream.run(read_frames(Path(path), folder_fps))
+        return stream.run(stream.sample(read_frames(Path(path), folder_fps)))
 
     def predict_labelled(self, labels: Iterable[SceneGraph], *, threshold: float = 0.0) -> Iterator[SceneGraph]:
         """A graph for exactly these frames. As in the peers, a frame's neighbours are the labelled ones."""
@@ -58,6 +66,6 @@ class Predictor:
         check_sources(label for video in videos.values() for label in video)
         for name, video in videos.items():
             stream = self.stream(name, threshold=threshold)
-            for label, picture in read_pictures(video):
-                yield from stream.add(picture, label.frame, label.time)
-            yield from stream.close()
+            yield from stream.run(
+                stream.take(picture, label.frame, label.time) for label, picture in read_pictures(video)
+            )

@@ -49,7 +49,9 @@ class Tracker:
                     continue
                 ids[row] = state.id
                 events += state.see(time, graph.object_names[row], float(graph.scores[row]), graph.predicates[row])
-                self._tracks.append(_Track(state, graph.subject_boxes[row], graph.object_boxes[row], graph.objects[row], time))
+                self._tracks.append(
+                    _Track(state, graph.subject_boxes[row], graph.object_boxes[row], graph.objects[row], time)
+                )
             waiting = [track for index, track in enumerate(waiting) if index not in matched.values()]
         for track in waiting:
             track.missed += 1
@@ -68,7 +70,10 @@ def _match(tracks: list[_Track], graph: SceneGraph, rows: Ints) -> dict[int, int
     subjects, objects = np.array([t.subject_box for t in tracks]), np.array([t.object_box for t in tracks])
     # Frames are far apart, and a cup in the hand need not overlap its last place: distances are in body sizes.
     body = np.maximum(np.hypot(*(subjects[:, 2:] - subjects[:, :2]).T), 1)[:, None]
-    walked, moved = _distance(subjects, graph.subject_boxes[rows]) / body, _distance(objects, graph.object_boxes[rows]) / body
+    walked, moved = (
+        _distance(subjects, graph.subject_boxes[rows]) / body,
+        _distance(objects, graph.object_boxes[rows]) / body,
+    )
     overlap = iou(objects, graph.object_boxes[rows])
     same_class = np.array([track.object for track in tracks])[:, None] == graph.objects[rows]
     missed = np.array([track.missed for track in tracks])[:, None]

@@ -38,7 +38,10 @@ class Row(Strict):
     changes: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
 
 
-ROWS = {name: Row.from_data(row) for name, row in yaml.safe_load(Path(__file__).with_name("ablations.yaml").read_text()).items()}
+ROWS = {
+    name: Row.from_data(row)
+    for name, row in yaml.safe_load(Path(__file__).with_name("ablations.yaml").read_text()).items()
+}
 Results = dict[str, list[dict[str, Any]]]
 """For each row, each seed's evaluation by split."""
 
@@ -50,7 +53,13 @@ def row_recipe(base: Recipe, row: Row, seed: int) -> Recipe:
 
 
 def ablate(
-    base: Recipe, data: Path, out: Path, rows: Sequence[str], seeds: Sequence[int], cache: Path | None = None, device: str | None = None
+    base: Recipe,
+    data: Path,
+    out: Path,
+    rows: Sequence[str],
+    seeds: Sequence[int],
+    cache: Path | None = None,
+    device: str | None = None,
 ) -> Results:
     for name in rows:
         if name not in ROWS:
@@ -59,7 +68,7 @@ def ablate(
         raise InputError("the ablations train a detector, so they need a recipe with a DINOv2 backbone")
     splits = {split: read_labels(data / f"{split}.jsonl") for split in ("val", "test")}
     check_sources(label for labels in splits.values() for label in labels)
-    stamp, cache = digest(*((data / f"{split}.jsonl").read_bytes() for split in splits)), cache or out / "cache"
+    stamp, cache = (digest(*((data / f"{split}.jsonl").read_bytes() for split in splits)), cache or out / "cache")
     results: Results = {name: [] for name in rows or ROWS}
     for seed in seeds:
         for name, of_row in results.items():
@@ -78,7 +87,9 @@ def _train(recipe: Recipe, data: Path, folder: Path, name: str, cache: Path, dev
     """Rows differ in phase one by SSIA alone, so each seed has two such runs, whose queries all rows share."""
     tree = recipe.model_dump(exclude_unset=True)
     first = Recipe.from_data(merge(tree, {"model": {"temporal": None}}))
-    model = train(first, [data], folder / f"phase-one-{'ssia' if recipe.train.loss.ssia else 'plain'}", cache=cache, device=device)
+    model = train(
+        first, [data], folder / f"phase-one-{'ssia' if recipe.train.loss.ssia else 'plain'}", cache=cache, device=device
+    )
     if recipe.model.temporal is None:
         return model
     second = Recipe.from_data(merge(tree, {"train": {"start": str(model.resolve()), "spatial": {"steps": 0}}}))
@@ -86,7 +97,9 @@ def _train(recipe: Recipe, data: Path, folder: Path, name: str, cache: Path, dev
 
 
 @torch.no_grad()
-def _score(model: Path, splits: dict[str, list[SceneGraph]], smooth: bool, cache: Path, device: str | None) -> dict[str, Any]:
+def _score(
+    model: Path, splits: dict[str, list[SceneGraph]], smooth: bool, cache: Path, device: str | None
+) -> dict[str, Any]:
     frames = Frames(load_model(model).to(choose_device(device)), cache, cache_features=True)
     parse, scores = frames.query_cache().get, {}
     for split, labels in splits.items():
@@ -100,12 +113,18 @@ def _score(model: Path, splits: dict[str, list[SceneGraph]], smooth: bool, cache
 def _graphs(video: Video, predictions: list[Refined], smooth: bool) -> Iterator[SceneGraph]:
     """`smooth` averages each pair's predicate scores with its own in the two adjacent frames, at weights 1, 2, 1."""
     graphs = [
-        to_graph(prediction, label.vocabulary, label.size or (1, 1), video=label.video, frame=label.frame, time=label.time)
+        to_graph(
+            prediction, label.vocabulary, label.size or (1, 1), video=label.video, frame=label.frame, time=label.time
+        )
         for label, prediction in zip(video, predictions, strict=True)
     ]
     for key, graph in enumerate(graphs):
         if smooth:
             near = max(key - 1, 0), min(key + 1, len(graphs) - 1)
-            sides = [graph, graph, *(graphs[n].select(same_pair(predictions[key], predictions[n]).cpu().numpy()) for n in near)]
+            sides = [
+                graph,
+                graph,
+                *(graphs[n].select(same_pair(predictions[key], predictions[n]).cpu().numpy()) for n in near),
+            ]
             graph = replace(graph, predicates=np.mean([side.predicates for side in sides], 0))
         yield graph

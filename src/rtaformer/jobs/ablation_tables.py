@@ -37,7 +37,11 @@ INERTIA: dict[str, Column] = {
     "Retention": lambda scores: scores["test"].get("signals", {}).get("index_retention"),
     "Change AUROC": _change_auroc,
 }
-GAINS = {"val R@10": _recall("all", "R@10", "val"), **dict(list(RECALLS.items())[:3]), **dict(list(INERTIA.items())[:2])}
+GAINS = {
+    "val R@10": _recall("all", "R@10", "val"),
+    **dict(list(RECALLS.items())[:3]),
+    **dict(list(INERTIA.items())[:2]),
+}
 
 
 def mean_and_margin(values: Sequence[float]) -> tuple[float, float]:
@@ -61,15 +65,27 @@ def ablation_tables(results: Results) -> list[Table]:
     seeds = len(next(iter(results.values())))
     note = f"With Constraint, on test, in percent. Means of {seeds} seeds ± half their 95% Student interval."
     tables = [
-        Table(title, ["Row", *columns], [[ROWS[n].title, *(_cell(_values(results, n, c)) for c in columns.values())] for n in results], note)
+        Table(
+            title,
+            ["Row", *columns],
+            [[ROWS[n].title, *(_cell(_values(results, n, c)) for c in columns.values())] for n in results],
+            note,
+        )
         for title, columns in (("Recall", RECALLS), ("Inertia", INERTIA))
     ]
     gains = [
-        [ROWS[name].title, ROWS[other].title, *(_cell(_values(results, name, column, other), "+") for column in GAINS.values())]
+        [
+            ROWS[name].title,
+            ROWS[other].title,
+            *(_cell(_values(results, name, column, other), "+") for column in GAINS.values()),
+        ]
         for name in results
         if (other := ROWS[name].against or "") in results
     ]
-    return [*tables, Table("Gains", ["Row", "Against", *GAINS], gains, "Paired by seed. A gain inside its own interval is no gain.")]
+    return [
+        *tables,
+        Table("Gains", ["Row", "Against", *GAINS], gains, "Paired by seed. A gain inside its own interval is no gain."),
+    ]
 
 
 def write_ablation(results: Results, out: Path) -> None:
@@ -78,4 +94,6 @@ def write_ablation(results: Results, out: Path) -> None:
     first, *others = results
     gains = {name: np.nan_to_num(mean_and_margin(_values(results, name, RECALLS["R@10"], first))) for name in others}
     bars = [Bar(ROWS[name].title, *gain) for name, gain in gains.items()]
-    write_bytes(out / "ablations.svg", bar_chart(f"R@10 gained over “{ROWS[first].title}”, with 95% intervals", bars).encode())
+    write_bytes(
+        out / "ablations.svg", bar_chart(f"R@10 gained over “{ROWS[first].title}”, with 95% intervals", bars).encode()
+    )

@@ -23,7 +23,9 @@ were; each line's `source` leads to its own.
 
 def as_label(graph: SceneGraph) -> SceneGraph:
     subject_boxes, object_boxes = graph.subject_boxes.round(), graph.object_boxes.round()
-    return replace(graph, predicates=graph.holding() * 1.0, subject_boxes=subject_boxes, object_boxes=object_boxes)
+    return replace(
+        graph, predicates=graph.holding().astype(float), subject_boxes=subject_boxes, object_boxes=object_boxes
+    )
 
 
 def split_of(number: int, inputs: int) -> str:
@@ -45,7 +47,11 @@ def draft(predictor: Predictor, model: str, inputs: Sequence[Path], out: Path, o
             faults.append(fault)
 
     with new_folder(out) as folder:
-        videos = [found for path, name in zip(inputs, choose_names(inputs, folder), strict=True) if (found := list(label(path, name)))]
+        videos = [
+            found
+            for path, name in zip(inputs, choose_names(inputs, folder), strict=True)
+            if (found := list(label(path, name)))
+        ]
         if not videos:
             raise InputError("\n".join(map(str, faults)))
         for number, video in enumerate(videos):

@@ -19,13 +19,17 @@ from rtaformer.scoring.evaluation import Evaluation
 from rtaformer.vocabulary import Vocabulary
 
 
-def _predict_share(predictor: Predictor, labels: Sequence[SceneGraph], processes: Processes, threshold: float) -> Iterator[SceneGraph]:
+def _predict_share(
+    predictor: Predictor, labels: Sequence[SceneGraph], processes: Processes, threshold: float
+) -> Iterator[SceneGraph]:
     check_sources(labels)
     mine = [label for video in processes.share(list(by_video(labels).values())) for label in video]
     return track(predictor.predict_labelled(mine, threshold=threshold), "Predicting", len(mine))
 
 
-def write_predictions(predictor: Predictor, labels: Sequence[SceneGraph], path: Path, threshold: float, processes: Processes) -> None:
+def write_predictions(
+    predictor: Predictor, labels: Sequence[SceneGraph], path: Path, threshold: float, processes: Processes
+) -> None:
     lines = map(format_line, _predict_share(predictor, labels, processes, threshold))
     if processes.count == 1:
         write_lines(path, lines)

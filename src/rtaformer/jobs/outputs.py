@@ -55,7 +55,9 @@ def _may_write(path: Path, out: Path, name: str) -> bool:
     return False
 
 
-def predict_to_files(predictor: Predictor, path: Path, out: Path, name: str, options: Options) -> tuple[Timeline, PartlyRead | None]:
+def predict_to_files(
+    predictor: Predictor, path: Path, out: Path, name: str, options: Options
+) -> tuple[Timeline, PartlyRead | None]:
     """Write an input's graphs, events and viewer. A damaged video keeps what was read, and returns its fault."""
     stream = predictor.stream(name, fps=options.fps, threshold=options.threshold)
     vocabulary, interval = predictor.config.vocabulary, predictor.interval(options.fps)
@@ -66,7 +68,9 @@ def predict_to_files(predictor: Predictor, path: Path, out: Path, name: str, opt
     def lines(write_preview: Write) -> Iterator[str]:
         frames = _previewed(read_frames(path, options.folder_fps), write_preview, interval)
         try:
-            for graph in track(stream.run(frames), name, round(seconds / interval + 0.5) if seconds else None):
+            for graph in track(
+                stream.run(stream.sample(frames)), name, round(seconds / interval + 0.5) if seconds else None
+            ):
                 timeline.add(graph)
                 yield format_line(graph, source=source)
         except PartlyRead as fault:

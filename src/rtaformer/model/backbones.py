@@ -1,8 +1,10 @@
-"""The frozen backbones. Each turns normalised pixels [B, 3, H, W] into a grid of tokens [B, h, w, width]."""
+"""The frozen backbones. Each turns normalised pixels [B, 3, H, W] into a grid of tokens [B, h, w, width].
+
+transformers takes seconds to import, and a prepared model never needs it, so it is imported on use.
+"""
 
 import torch
 from torch import Tensor, nn
-from transformers import Dinov2Config, Dinov2Model, ResNetConfig, ResNetModel
 
 from rtaformer.config import BackboneConfig
 
@@ -12,6 +14,8 @@ class Dinov2(nn.Module):
     """Each side of a picture must be a multiple of this; the model would drop the rest unseen."""
 
     def __init__(self, config: BackboneConfig) -> None:
+        from transformers import Dinov2Config, Dinov2Model
+
         super().__init__()
         self.layers = config.layers or (config.depth,)
         self.width = config.width * len(self.layers)
@@ -28,7 +32,7 @@ class Dinov2(nn.Module):
         states = self.model(pixels, output_hidden_states=True).hidden_states
         # Token 0 is the class token, and the hidden states come without the final norm.
         patches = torch.cat([self.model.layernorm(states[layer][:, 1:]) for layer in self.layers], -1)
-        return patches.unflatten(1, (pixels.shape[2] // self.multiple, -1))
+        return patches.reshape(pixels.shape[0], pixels.shape[2] // self.multiple, -1, self.width)
 
 
 class ResNet50(nn.Module):
@@ -36,6 +40,8 @@ class ResNet50(nn.Module):
     width = 2048
 
     def __init__(self) -> None:
+        from transformers import ResNetConfig, ResNetModel
+
         super().__init__()
         self.model = ResNetModel(ResNetConfig())
 

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from rtaformer.model.align import align, same_pair
 from rtaformer.model.delta import Displacement
-from rtaformer.model.layers import mlp, zero
+from rtaformer.model.layers import mlp, squash, zero
 from rtaformer.model.tensors import Queries, best_objects, predicate_probabilities
 from rtaformer.vocabulary import Vocabulary
 
@@ -41,7 +41,7 @@ class Motion(nn.Module):
     def forward(self, previous: Queries, current: Queries, seconds: Tensor) -> Tensor:
         moves = current.subject_boxes - previous.subject_boxes, current.object_boxes - previous.object_boxes
         layout = 5 * torch.cat([*moves, current.object_boxes - current.subject_boxes], -1)
-        return self.body(torch.cat([layout, seconds[:, :, None].expand(-1, -1, layout.shape[2], -1)], -1).asinh())
+        return self.body(squash(torch.cat([layout, seconds[:, :, None].expand(-1, -1, layout.shape[2], -1)], -1)))
 
 
 class Track(nn.Module):
@@ -59,7 +59,9 @@ class Track(nn.Module):
     def forward(self, frames: Queries) -> Tensor:
         """[B, T, Q, ...] to [B, Q, D]."""
         references = frames[:, 1:]
-        track = Queries.join([frames[:, :1], align(references, same_pair(frames[:, :1], references))], lambda p: torch.cat(p, 1))
+        track = Queries.join(
+            [frames[:, :1], align(references, same_pair(frames[:, :1], references))], lambda p: torch.cat(p, 1)
+        )
         said = 2 * predicate_probabilities(track.predicate_logits, self.vocabulary)
         sure = 2 * best_objects(track.object_logits)[0][..., None]
         return self.body(torch.cat([track.relation, said, sure], -1).transpose(1, 2).flatten(2))

@@ -78,10 +78,10 @@ class DetectorHeads(nn.Module):
 
     def forward(self, pair: Tensor, aspect: Tensor, prior: PairPrior) -> tuple[Pairs, Tensor]:
         """The pairs, and [B, Q] the query that is each one's subject."""
-        coco, boxes = self.category(pair).float().softmax(-1), self.box(pair).float().sigmoid()
+        coco, boxes = self.category(pair).softmax(-1), self.box(pair).sigmoid()
         person, objects, object_boxes = coco[..., COCO_PERSON], coco @ self.classes, boxes
 
-        likeliest, people = person.topk(min(PEOPLE, person.shape[1]))
+        likeliest, people = person.topk(PEOPLE)
         candidates = take(boxes, people)[:, None]
         guess = prior(candidates, boxes[:, :, None], objects.argmax(-1)[..., None], aspect[:, None, None])
         pointer = functional.logsigmoid(guess.engaged) + DOUBT * likeliest.log()[:, None]

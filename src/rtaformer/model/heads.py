@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from rtaformer.model.layers import mlp
+from rtaformer.model.layers import in_float32, mlp
 
 
 class Pairs(NamedTuple):
@@ -21,4 +21,5 @@ class PairHeads(nn.Module):
         self.object = nn.Linear(width, objects + 1)
 
     def forward(self, pair: Tensor) -> Pairs:
-        return Pairs(self.subject_box(pair).sigmoid(), self.object_box(pair).sigmoid(), self.object(pair))
+        subject_boxes, object_boxes = (in_float32(head, pair).sigmoid() for head in (self.subject_box, self.object_box))
+        return Pairs(subject_boxes, object_boxes, in_float32(self.object, pair))

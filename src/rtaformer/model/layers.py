@@ -16,6 +16,17 @@ def mlp(*widths: int, dropout: float = 0.0) -> nn.Sequential:
     return nn.Sequential(*layers[:-2])
 
 
+def in_float32(module: nn.Module, x: Tensor) -> Tensor:
+    """For heads under mixed precision: bfloat16's three digits would tie scores and coarsen boxes."""
+    with torch.autocast(x.device.type, enabled=False):
+        return module(x.float())
+
+
+def squash(x: Tensor) -> Tensor:
+    """asinh, which the ONNX exporter lacks: linear near zero, and logarithmic far from it."""
+    return x.sign() * (x.abs() + (x.square() + 1).sqrt()).log()
+
+
 def zero(layer: nn.Module) -> None:
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
@@ -23,7 +34,7 @@ def zero(layer: nn.Module) -> None:
 
 def sine_positions(places: Tensor, width: int) -> Tensor:
     """[B, N, 2] y and x in (0, 1] to [B, N, width]: half the channels for y, then half for x."""
-    rates = 10_000 ** (-4 * torch.arange(width // 4, device=places.device) / width)
+    rates = 10_000.0 ** (-4 * torch.arange(width // 4, device=places.device).float() / width)
     angles = 2 * math.pi * places[..., None] * rates
     return torch.stack([angles.sin(), angles.cos()], -1).flatten(-3)
 
@@ -31,22 +42,26 @@ def sine_positions(places: Tensor, width: int) -> Tensor:
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.heads, self.dropout = heads, dropout
+        self.heads, self.head_width, self.dropout = heads, width // heads, dropout
         self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None = None) -> Tensor:
         """`visible` [B, N] is false for the keys that are padding."""
         split = [
-            tokens.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            tokens.reshape(tokens.shape[0], -1, self.heads, self.head_width).transpose(1, 2)
             for tokens in (self.query(query), self.key(key), self.value(value))
         ]
-        mixed = functional.scaled_dot_product_attention(
-            split[0],
-            split[1],
-            split[2],
-            attn_mask=None if visible is None else visible[:, None, None],
-            dropout_p=self.dropout if self.training else 0.0,
-        )
+        device = query.device.type
+        if device == "cpu":  # Its bfloat16 kernel is five times slower to differentiate than its float32 one.
+            split = [tokens.float() for tokens in split]
+        with torch.autocast(device, enabled=False):
+            mixed = functional.scaled_dot_product_attention(
+                split[0],
+                split[1],
+                split[2],
+                attn_mask=None if visible is None else visible[:, None, None],
+                dropout_p=self.dropout if self.training else 0.0,
+            )
         return self.out(mixed.transpose(1, 2).flatten(2))
 
 

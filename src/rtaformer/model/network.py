@@ -1,5 +1,6 @@
 """The one network class. `parse` reads each frame once; `refine` adds time from the parsed frames."""
 
+from collections.abc import Mapping
 from typing import Self
 
 import torch
@@ -11,8 +12,8 @@ from rtaformer.model.backbones import empty_backbone
 from rtaformer.model.delta import Displacement
 from rtaformer.model.detector import DetectorHeads, SubjectContext
 from rtaformer.model.heads import PairHeads, Pairs
-from rtaformer.model.layers import zero
-from rtaformer.model.prior import Guess, PairPrior
+from rtaformer.model.layers import in_float32, zero
+from rtaformer.model.prior import PairPrior
 from rtaformer.model.spatial import Encoder, InstancePairDecoder, Memory, RelationContextDecoder
 from rtaformer.model.temporal import TemporalAggregation
 from rtaformer.model.tensors import Features, Queries, Refined, best_objects
@@ -40,8 +41,8 @@ class Network(nn.Module):
             DetectorHeads(config) if config.borrows_detector else PairHeads(spatial.width, len(vocabulary.objects))
         )
         self.prior = PairPrior(config.prior, vocabulary) if config.prior else None
+        self.context = SubjectContext(config) if config.borrows_detector and spatial.relation_layers else None
         if spatial.relation_layers:
-            self.context = SubjectContext(config) if config.borrows_detector else None
             self.relation_decoder = RelationContextDecoder(spatial)
             self.predicate_head = nn.Linear(spatial.width, len(vocabulary.predicates))
             if self.prior:
@@ -61,11 +62,21 @@ class Network(nn.Module):
         borrowed = {id(parameter) for module in self.borrowed() for parameter in module.parameters()}
         return {name: parameter for name, parameter in self.named_parameters() if id(parameter) not in borrowed}
 
+    @torch.no_grad()
+    def load_own(self, weights: Mapping[str, Tensor]) -> None:
+        for name, value in weights.items():
+            self.get_parameter(name).copy_(value)
+
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         for module in self.borrowed():
             module.eval()
         return self
+
+    def compile_parts(self) -> None:
+        """Compile the backbone and the encoder, which are most of the work and free of control flow."""
+        self.backbone.compile()
+        self.encoder.compile()
 
     @property
     def device(self) -> torch.device:
@@ -89,8 +100,8 @@ class Network(nn.Module):
         """The frozen first half of `parse`, which training can cache."""
         grid = self.backbone(normalise(pixels))
         frames, rows, columns, _ = grid.shape
-        axes = [torch.arange(1, count + 1, device=grid.device) / count for count in (rows, columns)]
-        places = torch.stack(torch.meshgrid(axes, indexing="ij"), -1).flatten(0, 1).expand(frames, -1, -1)
+        axes = [torch.arange(1, count + 1, device=grid.device).float() / count for count in (rows, columns)]
+        places = torch.stack(torch.meshgrid(*axes, indexing="ij"), -1).flatten(0, 1).expand(frames, -1, -1)
         if aspect is None:
             aspect = places.new_full((frames,), pixels.shape[3] / pixels.shape[2])
         if not self.config.borrows_detector:
@@ -100,43 +111,43 @@ class Network(nn.Module):
 
     def read(self, features: Features, every_layer: bool = False) -> list[Queries]:
         """The second half of `parse`: the last layer's queries or, for the auxiliary losses, every layer's."""
-        padded = self.config.picture.keep_aspect
-        content = None
+        spatial, padded = self.config.spatial, self.config.picture.keep_aspect
         if features.pair is None:
             memory = self.encoder(features.tokens, features.places, padded)
             pair_layers = self.pair_decoder(memory)[0 if every_layer else -1 :]
-            found = [self.pair_heads(pair) for pair in pair_layers]
-            guesses = [self._guess(pairs, features.aspect) for pairs in found]
         else:
             memory, pair_layers = Memory.at(features.tokens, features.places, padded), [features.pair]
-            with torch.no_grad():
-                pairs, subjects = self.pair_heads(features.pair, features.aspect, self.prior)
-            found, guesses = [pairs], [self._guess(pairs, features.aspect)]
-            if self.config.spatial.relation_layers and self.context:
-                content = self.context(features.pair, subjects, pairs, guesses[0])
+        found, priors, contents = zip(*(self._read_pairs(pair, features.aspect) for pair in pair_layers), strict=True)
 
-        if self.config.spatial.quick:
-            content = pair_layers[-1]
-        relation_layers = []
-        if self.config.spatial.relation_layers:
-            relation_layers = self.relation_decoder(pair_layers[-1], memory, content)
-        layers = []
+        def queries(pairs: Pairs, prior: Tensor, pair: Tensor, relation: Tensor) -> Queries:
+            logits = prior + in_float32(self.predicate_head, relation) if spatial.relation_layers else prior
+            return Queries(*pairs, logits, pair, relation, prior)
+
+        if not spatial.relation_layers:
+            return [queries(found[-1], priors[-1], pair_layers[-1], pair_layers[-1])]
+
+        relations = self.relation_decoder(pair_layers[-1], memory, contents[-1])
         # The two decoders' layers go together from the last one back; a shallower one repeats its first.
-        for back in range(len(pair_layers), 0, -1):
-            pair, guess = pair_layers[-back], guesses[-back]
-            relation = relation_layers[-min(back, len(relation_layers))] if relation_layers else pair
-            logits = self.predicate_head(relation) if relation_layers else 0
-            prior_logits = guess.predicate_logits if guess else torch.zeros_like(torch.as_tensor(logits))
-            layers.append(Queries(*found[-back], logits + prior_logits, pair, relation, prior_logits))
-        return layers
+        relations = (relations[:1] * len(pair_layers) + relations)[-len(pair_layers) :]
+        return list(map(queries, found, priors, pair_layers, relations))
 
-    @torch.no_grad()
-    def _guess(self, pairs: Pairs, aspect: Tensor) -> Guess | None:
-        """The prior learns from true boxes alone, so it stays an honest baseline for the rest."""
+    def _read_pairs(self, pair: Tensor, aspect: Tensor) -> tuple[Pairs, Tensor, Tensor]:
+        """A layer's boxes and classes, the prior's logits for them, and what its relation queries start from."""
+        content = pair if self.config.spatial.quick else torch.zeros_like(pair)
         if self.prior is None:
-            return None
-        _, objects = best_objects(pairs.object_logits)
-        return self.prior(pairs.subject_boxes, pairs.object_boxes, objects, aspect[:, None])
+            return (self.pair_heads(pair), pair.new_zeros(*pair.shape[:2], self.predicate_head.out_features), content)
+        # The prior learns from true boxes alone, so it stays an honest baseline for the rest.
+        with torch.autocast(pair.device.type, enabled=False):
+            if isinstance(self.pair_heads, DetectorHeads):
+                with torch.no_grad():
+                    pairs, subjects = self.pair_heads(pair, aspect, self.prior)
+            else:
+                pairs = self.pair_heads(pair)
+            with torch.no_grad():
+                guess = self.prior(*pairs[:2], best_objects(pairs.object_logits)[1], aspect[:, None])
+            if self.context:
+                content = self.context(pair, subjects, pairs, guess)
+        return pairs, guess.predicate_logits, content
 
     @torch.no_grad()
     def start_temporal(self, sign: int = 1) -> None:

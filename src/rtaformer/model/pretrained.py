@@ -1,16 +1,12 @@
 """Loads the borrowed parts of a network from their published checkpoints."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
-from transformers import Dinov2Model
-from transformers.utils import logging
 
 from rtaformer import hub
 from rtaformer.errors import InputError, located
@@ -86,22 +82,19 @@ def _detr(folder: Path) -> dict[str, Tensor]:
 
 
 def _dinov2(folder: Path) -> dict[str, Tensor]:
-    with _quiet():
+    """Through transformers' loader, which knows how its own keys have been renamed."""
+    from transformers import Dinov2Model
+    from transformers.utils import logging
+
+    shown = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()  # It would write to pipes too.
+    try:
         model, report = Dinov2Model.from_pretrained(
             folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True
         )
-    if report["missing_keys"]:
-        raise ValueError(f"{min(report['missing_keys'])} is missing")
-    return {f"backbone.model.{name}": value for name, value in model.state_dict().items()}
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """No loading bar from transformers, which would also write to pipes."""
-    shown = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()
-    try:
-        yield
     finally:
         if shown:
             logging.enable_progress_bar()
+    if report["missing_keys"]:
+        raise ValueError(f"{min(report['missing_keys'])} is missing")
+    return {f"backbone.model.{name}": value for name, value in model.state_dict().items()}

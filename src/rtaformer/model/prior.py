@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from rtaformer.config import PriorConfig
 from rtaformer.model.geometry import area, from_corners, intersection, to_corners
-from rtaformer.model.layers import mlp
+from rtaformer.model.layers import mlp, squash
 from rtaformer.vocabulary import Vocabulary
 
 GEOMETRY = 16
@@ -34,7 +34,7 @@ def pair_geometry(subject: Tensor, thing: Tensor, aspect: Tensor) -> Tensor:
     ]
     ratios = [sw / sh, ow / oh, ow / sw, oh / sh]
     overlaps = [shared / area(subject), shared / area(thing), shared / (area(subject) + area(thing) - shared)]
-    parts = (2 * torch.stack(offsets, -1)).asinh(), torch.stack(ratios, -1).log(), 2 * torch.stack(overlaps, -1)
+    parts = squash(2 * torch.stack(offsets, -1)), torch.stack(ratios, -1).log(), 2 * torch.stack(overlaps, -1)
     return torch.cat(parts, -1)
 
 

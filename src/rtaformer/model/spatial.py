@@ -48,7 +48,8 @@ class Decoder(nn.Module):
     def __init__(self, config: SpatialConfig, depth: int, feedforward: int) -> None:
         super().__init__()
         self.layers = nn.ModuleList(
-            Layer(config.width, config.heads, feedforward, config.dropout, cross=True, norm_first=config.quick) for _ in range(depth)
+            Layer(config.width, config.heads, feedforward, config.dropout, cross=True, norm_first=config.quick)
+            for _ in range(depth)
         )
         self.norm = nn.LayerNorm(config.width)
 
@@ -57,7 +58,7 @@ class Decoder(nn.Module):
         outputs = []
         for layer in self.layers:
             content = layer(content, positions, memory.tokens, memory.positions, memory.visible)
-            outputs.append(self.norm(content))
+            outputs.append(self.norm(content.float()))
         return outputs
 
 
@@ -76,10 +77,10 @@ class InstancePairDecoder(Decoder):
 
 
 class RelationContextDecoder(Decoder):
-    """Reads each pair's relation. The pair is its query's position; the content starts from zero."""
+    """Reads each pair's relation. The pair is its query's position; as published, its content starts from zero."""
 
     def __init__(self, config: SpatialConfig) -> None:
         super().__init__(config, config.relation_layers, config.relation_feedforward)
 
-    def forward(self, pair: Tensor, memory: Memory, content: Tensor | None = None) -> list[Tensor]:
-        return self.decode(torch.zeros_like(pair) if content is None else content, pair, memory)
+    def forward(self, pair: Tensor, memory: Memory, content: Tensor) -> list[Tensor]:
+        return self.decode(content, pair, memory)

@@ -9,9 +9,9 @@ from rtaformer.model.change import ChangeHead, Motion, Track
 from rtaformer.model.delta import DeltaInjection, Displacement
 from rtaformer.model.geometry import take
 from rtaformer.model.heads import PairHeads, Pairs
-from rtaformer.model.layers import Layer, zero
+from rtaformer.model.layers import Layer, in_float32, zero
 from rtaformer.model.tensors import Queries, Refined, best_objects, predicate_probabilities
-from rtaformer.model.window import Window
+from rtaformer.model.window import REFERENCES, Window
 from rtaformer.vocabulary import Vocabulary
 
 
@@ -29,7 +29,7 @@ class Aggregator(nn.Module):
 
     def __init__(self, width: int, spatial: SpatialConfig, config: TemporalConfig) -> None:
         super().__init__()
-        self.keep = config.keep
+        self.kept = [max(1, round(share * REFERENCES * spatial.queries)) for share in config.keep]
         self.layers = nn.ModuleList(
             Layer(width, spatial.heads, config.feedforward, spatial.dropout, cross=True, norm_first=True).as_identity()
             for _ in config.keep
@@ -38,9 +38,9 @@ class Aggregator(nn.Module):
     def forward(self, queries: Tensor, rank: Tensor) -> Tensor:
         """Queries [B, T, Q, D] and the references' rank [B, T - 1, Q] to the key frame's [B, Q, D]."""
         key, references = queries[:, 0], queries[:, 1:].flatten(1, 2)
-        references = take(references, rank.flatten(1).argsort(dim=1, descending=True, stable=True))
-        for layer, share in zip(self.layers, self.keep, strict=True):
-            key = layer(key, memory=references[:, : max(1, round(share * references.shape[1]))])
+        references = take(references, rank.flatten(1).topk(max(self.kept)).indices)
+        for layer, count in zip(self.layers, self.kept, strict=True):
+            key = layer(key, memory=references[:, :count])
         return key
 
 
@@ -99,5 +99,5 @@ class TemporalAggregation(nn.Module):
 
         unchanged = Pairs(key.subject_boxes, key.object_boxes, key.object_logits)
         pairs: Pairs = self.pair_heads(pair) if self.pair_heads else unchanged
-        predicate_logits = self.predicate_head(relation) + key.prior_logits
+        predicate_logits = in_float32(self.predicate_head, relation) + key.prior_logits
         return Refined(*pairs, predicate_logits, index[:, 0], change.rho[:, 0], change.trust[:, 0], change_logits)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from rtaformer.config import ModelConfig
 from rtaformer.vocabulary import Vocabulary
 
 
@@ -73,6 +74,19 @@ class Queries(Prediction):
     """[B, Q, D]"""
     prior_logits: Tensor
     """[B, Q, P] the pair prior's part of `predicate_logits`; zero where the model has none."""
+
+    @staticmethod
+    def widths(config: ModelConfig) -> list[int]:
+        predicates, width = len(config.vocabulary.predicates), config.spatial.width
+        return [4, 4, len(config.vocabulary.objects) + 1, predicates, width, width, predicates]
+
+    def pack(self) -> Tensor:
+        """Side by side in one tensor, as an export hands them from `parse` to `refine`."""
+        return torch.cat(list(self.items().values()), -1)
+
+    @classmethod
+    def unpack(cls, packed: Tensor, config: ModelConfig) -> Self:
+        return cls(*packed.split(cls.widths(config), -1))
 
 
 @dataclass

@@ -9,6 +9,8 @@ from torch import Tensor
 from rtaformer.config import TemporalConfig
 from rtaformer.model.tensors import Queries
 
+REFERENCES = 2
+
 
 def candidates(key: int, frames: int, config: TemporalConfig) -> list[int]:
     """The frames that may be references. A frame with no neighbour is its own."""
@@ -40,7 +42,9 @@ class Window:
         queries = {frame: parsed(frame) for frame in sorted({*frames, *before})}
         current, previous = (Queries.join([queries[frame] for frame in side])[None] for side in (frames, before))
         seconds = [(time(a) - time(frames[0]), time(a) - time(b)) for a, b in zip(frames, before, strict=True)]
-        return cls(current, previous, torch.tensor([seconds], dtype=torch.float32).to(current.pair.device, non_blocking=True))
+        return cls(
+            current, previous, torch.tensor([seconds], dtype=torch.float32).to(current.pair.device, non_blocking=True)
+        )
 
     @classmethod
     def cat(cls, windows: Sequence["Window"]) -> "Window":

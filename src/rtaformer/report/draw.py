@@ -71,6 +71,9 @@ def sized(picture: Image.Image, longest: int = 640) -> Image.Image:
 
 
 def write_samples(path: Path, samples: Sequence[tuple[SceneGraph, Image.Image]]) -> None:
-    drawn = [draw(sized(picture), replace(graph, size=picture.size), f"{graph.video}, frame {graph.frame}") for graph, picture in samples]
+    drawn = [
+        draw(sized(picture), replace(graph, size=picture.size), f"{graph.video}, frame {graph.frame}")
+        for graph, picture in samples
+    ]
     with atomic(path) as draft:
         sheet(drawn).save(draft, Image.registered_extensions().get(path.suffix.lower(), "JPEG"))

@@ -41,16 +41,34 @@ def best_pairs(prediction: SceneGraph) -> SceneGraph:
 
 
 def write_report(
-    path: Path, title: str, results: dict[str, Any], worst: Sequence[FrameScore], predictions: Mapping[tuple[str, int], SceneGraph]
+    path: Path,
+    title: str,
+    results: dict[str, Any],
+    worst: Sequence[FrameScore],
+    predictions: Mapping[tuple[str, int], SceneGraph],
 ) -> None:
-    recalls = [Bar(f"{row['predicate']} ({row['count']})", row["with"]["R@20"]) for row in results["predicates"] if row["count"]]
-    groups = [Bar(group, results[group]["with"]["R@20"]) for group in ("all", "transition", "steady") if results[group]["with"]]
-    plots = [bar_chart("With Constraint R@20 by kind of frame", groups), bar_chart("With Constraint R@20 by predicate", recalls)]
+    recalls = [
+        Bar(f"{row['predicate']} ({row['count']})", row["with"]["R@20"])
+        for row in results["predicates"]
+        if row["count"]
+    ]
+    groups = [
+        Bar(group, results[group]["with"]["R@20"])
+        for group in ("all", "transition", "steady")
+        if results[group]["with"]
+    ]
+    plots = [
+        bar_chart("With Constraint R@20 by kind of frame", groups),
+        bar_chart("With Constraint R@20 by predicate", recalls),
+    ]
     for name, row in results.get("signals", {}).get("scores", {}).items():
         bars = [Bar(f"decile {n}", share) for n, share in enumerate(row["deciles"], 1) if share is not None]
         plots.append(bar_chart(f"Pairs that changed, percent, by decile of {name}", bars))
     drawn = [
-        (f"{f.label.video}, frame {f.label.frame}: R@20 {recall_at_20(f):.0f}%", _side_by_side(f.label, predictions.get(f.label.key)))
+        (
+            f"{f.label.video}, frame {f.label.frame}: R@20 {recall_at_20(f):.0f}%",
+            _side_by_side(f.label, predictions.get(f.label.key)),
+        )
         for f in worst
     ]
     tables, notes = evaluation_tables(results), evaluation_notes(results)
@@ -61,7 +79,11 @@ def _side_by_side(label: SceneGraph, prediction: SceneGraph | None) -> str:
     """On the frame's picture if it can be read, and on grey if not: scoring needs no pictures."""
     found = read_pictures([label] if label.source else [], on_fault=lambda _: None)
     picture = next((picture for _, picture in found), None)
-    size = picture.size if picture else label.size or (int(max(label.subject_boxes.max(), label.object_boxes.max())) + 1,) * 2
+    size = (
+        picture.size
+        if picture
+        else label.size or (int(max(label.subject_boxes.max(), label.object_boxes.max())) + 1,) * 2
+    )
     picture = sized(picture or Image.new("RGB", fit(size, 640), "#59607a"))
     right = picture if prediction is None else draw(picture, replace(prediction, size=size))
     file = io.BytesIO()

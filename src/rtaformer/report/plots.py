@@ -23,7 +23,13 @@ def bar_chart(title: str, bars: Sequence[Bar]) -> str:
         return round(LABELS + (value - low) / (high - low) * (WIDTH - LABELS - 50), 1)
 
     rows = [
-        {"bar": bar, "y": 44 + ROW * index, "end": x(bar.value), "low": x(bar.value - bar.error), "high": x(bar.value + bar.error)}
+        {
+            "bar": bar,
+            "y": 44 + ROW * index,
+            "end": x(bar.value),
+            "low": x(bar.value - bar.error),
+            "high": x(bar.value + bar.error),
+        }
         for index, bar in enumerate(bars)
     ]
     return fill("bars.svg", title=title, rows=rows, zero=x(0), labels=LABELS, width=WIDTH, height=44 + ROW * len(bars))

@@ -52,7 +52,10 @@ class Timeline:
         self.frames, self.end = self.frames + 1, graph.time
         self.events += graph.events
         for row in np.flatnonzero(graph.ids != NO_ID):
-            objects, predicates = np.zeros(len(self.vocabulary.objects), np.intp), np.zeros(len(self.vocabulary.predicates))
+            objects, predicates = (
+                np.zeros(len(self.vocabulary.objects), np.intp),
+                np.zeros(len(self.vocabulary.predicates)),
+            )
             tally = self._tallies.setdefault(int(graph.ids[row]), _Tally(graph.time, 0, 0, 0, objects, predicates))
             tally.end, tally.sightings = graph.time, tally.sightings + 1
             tally.score += graph.scores[row]
@@ -61,7 +64,7 @@ class Timeline:
 
     def lives(self) -> Iterator[Life]:
         """The pairs that were seen more than once, or all of them in a single picture."""
-        changes, confirmed = defaultdict(list), {event.id for event in self.events if event.family == PRESENCE}
+        changes, confirmed = (defaultdict(list), {event.id for event in self.events if event.family == PRESENCE})
         for event in sorted(self.events):
             changes[event.id, event.family].append(event)
         for id, tally in self._tallies.items():
@@ -74,13 +77,23 @@ class Timeline:
                 labels = [first, *(family.names.index(event.after) for event in events)]
                 times = [tally.start, *(event.time for event in events)]
                 ends = [*times[1:], max(tally.end, times[-1]) + self.interval]
-                families.append([Span(a, b, span.start + label) for a, b, label in zip(times, ends, labels, strict=True)])
-            yield Life(id, self.vocabulary.objects[tally.objects.argmax()], float(tally.score) / tally.sightings, families)
+                families.append(
+                    [Span(a, b, span.start + label) for a, b, label in zip(times, ends, labels, strict=True)]
+                )
+            yield Life(
+                id, self.vocabulary.objects[tally.objects.argmax()], float(tally.score) / tally.sightings, families
+            )
 
     def summary(self) -> list[str]:
         """The longest spans in which something is going on, in order of time."""
         vocabulary, lives = self.vocabulary, list(self.lives())
-        spans = [(span, life) for life in lives for of_family in life.families for span in of_family if vocabulary.active[span.predicate]]
+        spans = [
+            (span, life)
+            for life in lives
+            for of_family in life.families
+            for span in of_family
+            if vocabulary.active[span.predicate]
+        ]
         if not spans:
             names = sorted({life.object for life in lives})
             nothing = f"A {vocabulary.subject} is near {', '.join(names)}, and does nothing with them."

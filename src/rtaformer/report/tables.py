@@ -53,7 +53,10 @@ def evaluation_tables(results: dict[str, Any]) -> list[Table]:
     detection = Table(
         "Pair detection, percent",
         ["Object", "True pairs", "At any score", f"At {FOUND} or more"],
-        [[name, str(row["count"]), figure(row["detected"]), figure(row["found"])] for name, row in [("all", pairs), *pairs["objects"].items()]],
+        [
+            [name, str(row["count"]), figure(row["detected"]), figure(row["found"])]
+            for name, row in [("all", pairs), *pairs["objects"].items()]
+        ],
     )
     families = Table(
         "Predicates of the pairs that were found, percent (cases)",
@@ -104,7 +107,12 @@ def _events(events: dict[str, Any]) -> Table:
         f"Events against {events['changes']} true changes",
         ["From", "Events", "Precision", "Recall", "F1", "Delay, s"],
         [
-            [title, str(row["count"]), *(figure(row[key]) for key in ("precision", "recall", "f1")), figure(row["delay"], 2)]
+            [
+                title,
+                str(row["count"]),
+                *(figure(row[key]) for key in ("precision", "recall", "f1")),
+                figure(row["delay"], 2),
+            ]
             for title, row in (("the tracker", events["events"]), ("plain differencing", events["differencing"]))
         ],
     )
@@ -129,7 +137,15 @@ def comparison_table(comparison: dict[str, Any]) -> Table:
         f"A against B, percent, {comparison['protocol']} protocol",
         ["Frames", "Constraint", "Metric", "A", "B", "B − A", "95% interval", "Better"],
         [
-            [r["frames"], MODES[r["mode"]], r["metric"], figure(r["a"]), figure(r["b"]), f"{r['difference']:+.1f}", *verdict(r["interval"])]
+            [
+                r["frames"],
+                MODES[r["mode"]],
+                r["metric"],
+                figure(r["a"]),
+                figure(r["b"]),
+                f"{r['difference']:+.1f}",
+                *verdict(r["interval"]),
+            ]
             for r in comparison["rows"]
         ],
         f"Paired bootstrap over {comparison['videos']} videos, {comparison['draws']} draws. "
@@ -143,10 +159,13 @@ def check_tables(checked: Checked) -> list[Table]:
     for name, graphs in splits.items():
         videos = by_video(graphs).values()
         changed = [row.any() for video in videos for both in pairwise(video) for row in persistent_pairs(*both).changed]
-        numbers = len(videos), len(graphs), sum(g.source is None for g in graphs), sum(map(len, graphs)), len(changed)
+        numbers = (len(videos), len(graphs), sum(g.source is None for g in graphs), sum(map(len, graphs)), len(changed))
         counts.append([name, *map(str, numbers), figure(percent(sum(changed), len(changed)))])
     objects = [Counter(name for graph in graphs for name in graph.object_names) for graphs in splits.values()]
-    totals = [sum(((g.predicates > 0).sum(0) for g in graphs), np.zeros(len(vocabulary.predicates), int)) for graphs in splits.values()]
+    totals = [
+        sum(((g.predicates > 0).sum(0) for g in graphs), np.zeros(len(vocabulary.predicates), int))
+        for graphs in splits.values()
+    ]
 
     def balance(title: str, rows: list[tuple[str, list[int]]]) -> Table:
         unused = [name for name, numbers in rows if not any(numbers)]
@@ -165,7 +184,14 @@ def import_table(imported: Imported) -> Table:
         "Action Genome, by official split",
         ["", "train", "published", "test", "published"],
         [
-            [name, *(cell for split in ("train", "test") for cell in (f"{counts[split]:,}", f"{PUBLISHED[name][split]:,}" if name in PUBLISHED else ""))]
+            [
+                name,
+                *(
+                    cell
+                    for split in ("train", "test")
+                    for cell in (f"{counts[split]:,}", f"{PUBLISHED[name][split]:,}" if name in PUBLISHED else "")
+                ),
+            ]
             for name, counts in imported.counts.items()
         ],
         "The published counts are STTran's, with no small boxes removed.",

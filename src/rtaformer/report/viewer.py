@@ -16,7 +16,9 @@ EMBED_BYTES = 24 * 2**20
 """A preview up to this size goes inside the page. A larger one stays beside it, where browsers stream it."""
 
 
-def write_viewer(path: Path, title: str, graphs: Iterable[SceneGraph], timeline: Timeline, preview: Path, threshold: float) -> bool:
+def write_viewer(
+    path: Path, title: str, graphs: Iterable[SceneGraph], timeline: Timeline, preview: Path, threshold: float
+) -> bool:
     """Returns whether the page holds the preview, which is then no longer needed."""
     vocabulary, embed = timeline.vocabulary, preview.stat().st_size <= EMBED_BYTES
     data = {

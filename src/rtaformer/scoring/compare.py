@@ -40,7 +40,10 @@ def _recalls(frames: Sequence[FrameScore], mode: int, videos: dict[str, int], we
     """R@K and pooled mR@K under each row of `weights` [draws, videos]."""
     sizes = np.array([len(frame.predicates) for frame in frames])
     video = np.array([videos[frame.label.video] for frame in frames]).repeat(sizes)
-    predicates, ranks = np.concatenate([f.predicates for f in frames]), np.concatenate([f.ranks[mode] for f in frames])
+    predicates, ranks = (
+        np.concatenate([f.predicates for f in frames]),
+        np.concatenate([f.ranks[mode] for f in frames]),
+    )
     width, share = len(frames[0].label.vocabulary.predicates), (1 / sizes).repeat(sizes)
 
     def total(values: Any) -> Floats:

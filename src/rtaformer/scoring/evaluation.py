@@ -94,7 +94,9 @@ class Evaluation:
         ranks = np.concatenate([frame.ranks for frame in frames], 1)
         return {
             mode: {
-                f"{name}@{k}": 100 * min(1.0, math.fsum(weight[rank < k])) for name, weight in weights.items() for k in KS
+                f"{name}@{k}": 100 * min(1.0, math.fsum(weight[rank < k]))
+                for name, weight in weights.items()
+                for k in KS
             }
             for mode, rank in zip(self.protocol.modes, ranks, strict=True)
         }
@@ -130,9 +132,14 @@ class Evaluation:
             }
 
         return detection(there) | {
-            "objects": {self.vocabulary.objects[i]: detection(there & (objects == i)) for i in np.unique(objects[there])},
+            "objects": {
+                self.vocabulary.objects[i]: detection(there & (objects == i)) for i in np.unique(objects[there])
+            },
             "accuracy": {
-                family.name: {"accuracy": percent((right & cases)[:, i].sum(), cases[:, i].sum()), "cases": int(cases[:, i].sum())}
+                family.name: {
+                    "accuracy": percent((right & cases)[:, i].sum(), cases[:, i].sum()),
+                    "cases": int(cases[:, i].sum()),
+                }
                 for i, family in enumerate(self.vocabulary.families)
             },
         }

@@ -43,7 +43,10 @@ class EventLog:
                 predicate = vocabulary.spans[family].start + vocabulary.families[family].names.index(event.after)
                 self.said["events"].append(_Said(graph.video, times.index(event.time), now, event.id, predicate))
         for row in np.flatnonzero(graph.ids != NO_ID):
-            id, best = int(graph.ids[row]), [span.start + int(graph.predicates[row, span].argmax()) for span in vocabulary.spans]
+            id, best = (
+                int(graph.ids[row]),
+                [span.start + int(graph.predicates[row, span].argmax()) for span in vocabulary.spans],
+            )
             before, self._best[graph.video, id] = self._best.get((graph.video, id), best), best
             self.said["differencing"] += [_Said(graph.video, now, now, id, p) for p in best if p not in before]
 

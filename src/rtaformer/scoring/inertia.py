@@ -76,7 +76,7 @@ def change_signals(steps: Iterable[Step], vocabulary: Vocabulary) -> dict[str, A
     if not columns:
         return None
     comparable, changed, kept, rho, trust, head = map(np.concatenate, zip(*columns, strict=True))
-    moved = changed.any(1)
+    moved: Bools = np.asarray(changed.any(1))
 
     def analyse(by_family: Floats) -> dict[str, Any]:
         score, by_family = by_family.max(1), np.broadcast_to(by_family, changed.shape)

@@ -15,7 +15,9 @@ class Strays:
 
     def add(self, prediction: SceneGraph) -> None:
         self.count += 1
-        self.first_frames[prediction.video] = min(prediction.frame, self.first_frames.get(prediction.video, prediction.frame))
+        self.first_frames[prediction.video] = min(
+            prediction.frame, self.first_frames.get(prediction.video, prediction.frame)
+        )
 
     def likely_cause(self, labelled: Collection[tuple[str, int]]) -> str:
         if not self.count:

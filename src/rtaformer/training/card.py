@@ -25,7 +25,15 @@ def model_card(recipe: Recipe, corpus: Corpus, history: Sequence[dict[str, Any]]
         *(f"- `{name}`: {len(data.train)} frames" for name, data in corpus.named().items()),
     ]
     if history:
-        best = max(reversed([row for row in history if row["phase"] == history[-1]["phase"]]), key=lambda row: row["score"])
-        lines += ["", "## Validation", "", "With Constraint, `oed` protocol. The weights were chosen on these frames.", ""]
+        best = max(
+            reversed([row for row in history if row["phase"] == history[-1]["phase"]]), key=lambda row: row["score"]
+        )
+        lines += [
+            "",
+            "## Validation",
+            "",
+            "With Constraint, `oed` protocol. The weights were chosen on these frames.",
+            "",
+        ]
         lines += [f"- `{name}`: R@10 {r['R@10']:.1f}, R@20 {r['R@20']:.1f}" for name, r in best["val"].items()]
     return "\n".join(lines) + "\n"

@@ -27,5 +27,7 @@ def changes(clips: Sequence[Clip]) -> Tensor:
 
 
 def change_loss(logits: Tensor, match: Match, truth: Tensor, whole: Tensor) -> Tensor:
-    each = functional.binary_cross_entropy_with_logits(take(logits, match.query).float(), truth.clamp(min=0), reduction="none")
+    each = functional.binary_cross_entropy_with_logits(
+        take(logits, match.query).float(), truth.clamp(min=0), reduction="none"
+    )
     return (each * (truth != UNKNOWN) * match.matched[..., None]).sum() / (whole != UNKNOWN).sum().clamp(min=1)

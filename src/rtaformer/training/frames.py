@@ -1,7 +1,8 @@
 """Runs labelled frames through the frozen part of a network, through a cache where a phase asks for one."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 
@@ -24,17 +25,27 @@ Parse = Callable[[SceneGraph, View], Queries]
 class Frames:
     def __init__(self, network: Network, folder: Path, cache_features: bool) -> None:
         self.network, self.folder, self.pictures = network, folder, Pictures(folder)
+        self._readers = ThreadPoolExecutor(os.cpu_count())
+        self._reading: dict[Shot, Future[tuple[Tensor, Tensor]]] = {}
         self.feature_cache = None
         if cache_features:
             weights = (value for module in network.borrowed() for value in module.state_dict().values())
             key = digest(network.config.backbone, network.config.picture, weights=weights)
             self.feature_cache = TensorCache(folder / f"features-{key}", Features, self._encode_one)
 
+    def prefetch(self, shots: Sequence[Shot]) -> None:
+        """Start reading pictures that `features` will be asked for."""
+        if not self.feature_cache:
+            self._reading |= {
+                shot: self._readers.submit(self._pixels, shot) for shot in shots if shot not in self._reading
+            }
+
     def features(self, shots: Sequence[Shot]) -> Features:
         if self.feature_cache:
             return Features.pad([self.feature_cache.get(*shot) for shot in shots]).to(self.network.device)
-        with ThreadPoolExecutor() as pool:
-            inputs = list(pool.map(self._pixels, shots))
+        self.prefetch(shots)
+        read = {shot: self._reading.pop(shot).result() for shot in set(shots)}
+        inputs = [read[shot] for shot in shots]
         if len({pixels.shape for pixels, _ in inputs}) == 1:
             return self._encode(*map(torch.cat, zip(*inputs, strict=True)))
         # Padding pixels would change what a backbone sees, so pictures of mixed shapes go one by one.
@@ -49,7 +60,9 @@ class Frames:
             labelled = clip.video[frame].time
             return frame * self.network.config.interval if labelled is None else labelled
 
-        return Window.gather(clip.frames, lambda frame: parse(clip.video[frame], clip.view), time).to(self.network.device)
+        return Window.gather(clip.frames, lambda frame: parse(clip.video[frame], clip.view), time).to(
+            self.network.device
+        )
 
     def refine(self, video: Video, parse: Parse) -> Iterator[Refined]:
         """Each labelled frame's prediction, from the references that inference would use."""

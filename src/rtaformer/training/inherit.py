@@ -32,7 +32,9 @@ def inherit(network: Network, source: Network) -> str:
     """Copy what fits, and say what was kept."""
     new, old = network.config.vocabulary, source.config.vocabulary
     if network.config.backbone != source.config.backbone:
-        raise InputError(f"its backbone ({source.config.backbone.id}) is not this recipe's; use --from to take its layout")
+        raise InputError(
+            f"its backbone ({source.config.backbone.id}) is not this recipe's; use --from to take its layout"
+        )
     objects, predicates = _object_rows(new, old), _predicate_rows(new, old)
     # The layers with an axis that runs over names: which axis, and its rows. A last row that is no name stays last.
     named = {
@@ -59,10 +61,14 @@ def inherit(network: Network, source: Network) -> str:
         elif ours.shape == value.shape:
             ours.copy_(value)
         else:
-            raise InputError(f"its {name} is {list(value.shape)}, not {list(ours.shape)}; use --from to take its layout")
+            raise InputError(
+                f"its {name} is {list(value.shape)}, not {list(ours.shape)}; use --from to take its layout"
+            )
 
     def account(kind: str, names: tuple[str, ...], rows: Rows) -> str:
-        kept, fresh = ([name for row, name in enumerate(names) if (row in rows) == is_kept] for is_kept in (True, False))
+        kept, fresh = (
+            [name for row, name in enumerate(names) if (row in rows) == is_kept] for is_kept in (True, False)
+        )
         if not fresh:
             return f"Kept all {len(names)} {kind}."
         return f"Kept {len(kept)} of {len(names)} {kind} ({', '.join(kept) or 'none'}); new: {', '.join(fresh)}."

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from torch import Tensor, nn
 
 from rtaformer.config import PhaseConfig
 from rtaformer.errors import InputError
-from rtaformer.processes import Processes
+from rtaformer.processes import Processes, has_bfloat16
 from rtaformer.progress import console, track
 from rtaformer.training.corpus import Video
 from rtaformer.training.curves import Curves
@@ -65,13 +66,15 @@ class Loop:
 
     def __post_init__(self) -> None:
         self.network, self.settings = self.phase.network, self.phase.settings
-        self.parameters = self.phase.parameters()
+        self.parameters, self._clips = self.phase.parameters(), lru_cache(2)(self.phase.clips)
         # Every gradient is a view of one buffer, which makes summing them over processes a single call.
         sizes = [parameter.numel() for parameter in self.parameters.values()]
         self.gradients = torch.zeros(sum(sizes), device=self.network.device)
         for parameter, gradient in zip(self.parameters.values(), self.gradients.split(sizes), strict=True):
             parameter.grad = gradient.view_as(parameter)
-        self.optimizer = torch.optim.AdamW(self.parameters.values(), weight_decay=self.settings.weight_decay, fused=True)
+        self.optimizer = torch.optim.AdamW(
+            self.parameters.values(), weight_decay=self.settings.weight_decay, fused=True
+        )
         for key, value in self.state.optimizer.items():
             name, slot = key.rsplit("/", 1)
             self.optimizer.state[self.parameters[name]][slot] = value.to(self.network.device)
@@ -95,7 +98,7 @@ class Loop:
                     self._save()
                 if stop:
                     raise Stopped(stop, f"Saved at step {state.step} of the {self.phase.name} phase.")
-        self.network.load_state_dict(state.best, strict=False)
+        self.network.load_own(state.best)
         self.network.zero_grad()
         state.phase, state.step, state.best_score, state.best = state.phase + 1, 0, None, {}
         self.optimizer.state.clear()
@@ -126,19 +129,21 @@ class Loop:
         return summed
 
     def _losses(self, step: int) -> Iterator[Losses]:
-        batch = self.phase.clips(step)
+        batch = self._clips(step)
         mine, passes = self.processes.share(batch), self.settings.accumulate
         for part in filter(None, (mine[start::passes] for start in range(passes))):
             with self._precision():
                 losses = self.phase.losses(part, batch)
             yield losses
+        if step + 1 < self.settings.steps:  # The pictures load while a GPU works off its queue.
+            self.phase.prefetch(self.processes.share(self._clips(step + 1)))
         if self.processes.is_main:
             yield self.phase.box_losses(step)
 
     def _precision(self) -> torch.autocast:
-        device, precision = self.network.device.type, self.phase.config.precision
-        halve = precision == "bfloat16" or (precision == "auto" and device == "cuda" and torch.cuda.is_bf16_supported(False))
-        return torch.autocast(device, torch.bfloat16, enabled=halve)
+        device, precision = self.network.device, self.phase.config.precision
+        halve = has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+        return torch.autocast(device.type, torch.bfloat16, enabled=halve)
 
     def _validate(self) -> None:
         state = self.state
@@ -153,7 +158,9 @@ class Loop:
             state.best_score = score
             state.best = {name: value.detach().to("cpu", copy=True) for name, value in self.parameters.items()}
         if self.processes.is_main:
-            each = ", ".join(f"{name} {recalls['R@10']:.1f} / {recalls['R@20']:.1f}" for name, recalls in scores.items())
+            each = ", ".join(
+                f"{name} {recalls['R@10']:.1f} / {recalls['R@20']:.1f}" for name, recalls in scores.items()
+            )
             console.print(f"{self.phase.name} step {state.step}: val R@10 / R@20 {each}")
 
     def _save(self) -> None:

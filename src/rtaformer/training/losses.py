@@ -37,7 +37,9 @@ def predicate_loss(
     return total
 
 
-def detection_losses(prediction: Prediction, targets: Targets, match: Match, whole: Targets, config: LossConfig) -> Losses:
+def detection_losses(
+    prediction: Prediction, targets: Targets, match: Match, whole: Targets, config: LossConfig
+) -> Losses:
     frames, queries, classes = prediction.object_logits.shape
     pairs = whole.real.sum()
     # Padding is scattered to a spare column, which is then dropped.
@@ -47,7 +49,9 @@ def detection_losses(prediction: Prediction, targets: Targets, match: Match, who
     weights = torch.where(wanted == classes - 1, config.no_object, 1.0)
     total_weight = pairs + config.no_object * (len(whole.real) * queries - pairs).clamp(min=0)
 
-    found = torch.stack([take(prediction.subject_boxes, match.query), take(prediction.object_boxes, match.query)]).float()
+    found = torch.stack(
+        [take(prediction.subject_boxes, match.query), take(prediction.object_boxes, match.query)]
+    ).float()
     true = torch.stack([targets.subject_boxes, targets.object_boxes])
     share = match.matched / pairs.clamp(min=1)
     return {

@@ -10,16 +10,20 @@ from torch import nn
 from rtaformer.config import PhaseConfig, TrainConfig
 from rtaformer.graph import SceneGraph
 from rtaformer.model.tensors import Prediction, Queries
-from rtaformer.model.window import Window, candidates
+from rtaformer.model.window import REFERENCES, Window, candidates
 from rtaformer.training import alignment
 from rtaformer.training.changes import change_loss, changes
 from rtaformer.training.corpus import Clip, Order, Video, videos
-from rtaformer.training.frames import Frames, Parse
+from rtaformer.training.frames import Frames, Parse, Shot
 from rtaformer.training.losses import Losses, set_losses
 from rtaformer.training.matcher import Match, match
 from rtaformer.training.prior import PriorLessons
 from rtaformer.training.targets import Targets
 from rtaformer.training.views import View
+
+
+def _shots(clips: Sequence[Clip]) -> list[Shot]:
+    return [(clip.video[frame], clip.view) for clip in clips for frame in clip.frames]
 
 
 class Phase(ABC):
@@ -47,7 +51,9 @@ class Phase(ABC):
         return clips
 
     def cache_entries(self, frames_per_clip: int) -> int:
-        return min(len(self.keys) * (self.settings.views or 0), self.settings.steps * self.settings.batch * frames_per_clip)
+        return min(
+            len(self.keys) * (self.settings.views or 0), self.settings.steps * self.settings.batch * frames_per_clip
+        )
 
     def targets(self, labels: Sequence[SceneGraph]) -> Targets:
         return Targets.of(labels).to(self.network.device)
@@ -55,7 +61,12 @@ class Phase(ABC):
     def set_losses(self, prediction: Prediction, targets: Targets, whole: Targets) -> tuple[Losses, Match]:
         model = self.network.config
         found = match(prediction, targets, model.vocabulary, self.config.loss, model.borrows_detector)
-        return set_losses(prediction, targets, found, whole, model.vocabulary, self.config.loss, model.borrows_detector), found
+        return set_losses(
+            prediction, targets, found, whole, model.vocabulary, self.config.loss, model.borrows_detector
+        ), found
+
+    def prefetch(self, clips: Sequence[Clip]) -> None:  # noqa: B027
+        """These clips are next."""
 
     def box_losses(self, step: int) -> Losses:
         """The step's losses that need no pictures."""
@@ -92,7 +103,9 @@ class SpatialPhase(Phase):
             frames.feature_cache.reserve(self.keys[0][0][0], self.cache_entries(2))
 
     def parameters(self) -> dict[str, nn.Parameter]:
-        return {name: value for name, value in self.network.own_parameters().items() if not name.startswith("temporal.")}
+        return {
+            name: value for name, value in self.network.own_parameters().items() if not name.startswith("temporal.")
+        }
 
     def train_mode(self) -> None:
         self.network.train()
@@ -100,11 +113,14 @@ class SpatialPhase(Phase):
     def choose_frames(self, key: int, count: int, random: np.random.Generator) -> list[int]:
         return [key, key - 1] if key else [key]
 
+    def prefetch(self, clips: Sequence[Clip]) -> None:
+        self.frames.prefetch(_shots(clips))
+
     def box_losses(self, step: int) -> Losses:
         return self.lessons.losses(step) if self.lessons else {}
 
     def losses(self, part: Sequence[Clip], batch: Sequence[Clip]) -> Losses:
-        shots = [(clip.video[frame], clip.view) for clip in part for frame in clip.frames]
+        shots = _shots(part)
         layers = self.network.read(self.frames.features(shots), every_layer=True)
         targets, whole = self._every_label(part), self._every_label(batch)
         # Each layer is matched and scored as if it were more frames, so the auxiliary losses add up.
@@ -157,7 +173,7 @@ class TemporalPhase(Phase):
 
     def choose_frames(self, key: int, count: int, random: np.random.Generator) -> list[int]:
         near = candidates(key, count, self.temporal.config)
-        return [key, *sorted(random.choice(near, 2, replace=len(near) < 2).tolist())]
+        return [key, *sorted(random.choice(near, REFERENCES, replace=len(near) < REFERENCES).tolist())]
 
     def losses(self, part: Sequence[Clip], batch: Sequence[Clip]) -> Losses:
         refined = self.network.refine(Window.cat([self.frames.window(clip, self.parse) for clip in part]))

@@ -25,7 +25,9 @@ class PriorLessons:
     def __init__(self, network: Network, sets: Sequence[Sequence[SceneGraph]], config: TrainConfig) -> None:
         self.network, self.config = network, config
         heads = network.pair_heads
-        self.ground, self.ground_index = (heads.ground, heads.ground_index) if isinstance(heads, DetectorHeads) else (None, None)
+        self.ground, self.ground_index = (
+            (heads.ground, heads.ground_index) if isinstance(heads, DetectorHeads) else (None, None)
+        )
         self.lines = [line for lines in sets for line in lines]
         # A data set that never labels the ground says nothing about where it is absent.
         knows = [any(self.ground_index in line.objects for line in lines) for lines in sets]
@@ -34,7 +36,7 @@ class PriorLessons:
 
     def losses(self, step: int) -> Losses:
         assert self.network.prior
-        random, vocabulary = np.random.default_rng([self.config.seed, 3, step]), self.network.config.vocabulary
+        random, vocabulary = (np.random.default_rng([self.config.seed, 3, step]), self.network.config.vocabulary)
         chosen = self.order.batch(step, self.config.prior_batch)
         lines = [self.lines[index] for index in chosen]
         views = [View.numbered(line.video, int(random.integers(1, 2**31)), self.config.augment) for line in lines]
@@ -54,7 +56,7 @@ class PriorLessons:
         guess = self.network.prior(subjects, objects, targets.objects, targets.aspect[:, None])
         gamma = self.config.loss.focal_gamma
         predicate = predicate_loss(guess.predicate_logits, targets, targets.real, targets, vocabulary, gamma)
-        engaged = targets.predicates[..., vocabulary.active].amax(-1)
+        engaged = targets.predicates[..., vocabulary.active.tolist()].amax(-1)
         return losses | {
             "prior": self.config.loss.predicate * predicate,
             "pointer": _mean(_binary(guess.engaged.float(), engaged), targets.labelled.any(-1)),

@@ -46,6 +46,8 @@ def train(
 
     torch.manual_seed(recipe.train.seed)
     network = borrow(Network(recipe.model)).to(processes.device)
+    if recipe.train.compile:
+        network.compile_parts()
     frames = Frames(network, cache or run.cache, cache_features=recipe.train.spatial.views is not None)
     with processes.main_first():
         if processes.is_main:
@@ -55,7 +57,7 @@ def train(
             name: videos(frames.pictures.prepare(data_set.val)) for name, data_set in corpus.named().items()
         }
     state = run.load()
-    network.load_state_dict(state.weights, strict=False)
+    network.load_own(state.weights)
 
     with closing(Curves(run.curves if processes.is_main else None)) as curves:
         if state.phase == 0:
@@ -91,7 +93,7 @@ def resolve(recipe: Recipe, corpus: Corpus) -> Recipe:
     given = recipe.model.model_fields_set
     if "vocabulary" in given and recipe.model.vocabulary != corpus.vocabulary:
         raise InputError("model.vocabulary differs from the data's; put it in the data set's vocabulary.json")
-    model = recipe.model.model_dump() | {"vocabulary": corpus.vocabulary}
+    model: dict[str, Any] = recipe.model.model_dump() | {"vocabulary": corpus.vocabulary}
     if "interval" not in given:
         model["interval"] = corpus.interval() or recipe.model.interval
     if Path(recipe.model.backbone.id).is_dir():

@@ -25,7 +25,9 @@ def validate(phase: Phase, val: Mapping[str, Sequence[Video]], processes: Proces
         for video in processes.share(videos):
             for label, prediction in zip(video, phase.predict(video), strict=True):
                 assert label.size
-                graph = to_graph(prediction, label.vocabulary, label.size, video=label.video, frame=label.frame, time=None)
+                graph = to_graph(
+                    prediction, label.vocabulary, label.size, video=label.video, frame=label.frame, time=None
+                )
                 if len(ranks := score_frame(label, graph, Protocol.OED).ranks[0]):
                     mine.append([(ranks < k).mean() for k in KS])
         if recalls := sorted(row for share in processes.gather(mine) for row in share):

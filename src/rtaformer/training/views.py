@@ -54,11 +54,13 @@ class View:
 
         def move(boxes: Floats) -> tuple[Floats, Bools]:
             moved = clip(boxes - (left, top, left, top), size)
-            visible = area(moved) > np.minimum(VISIBLE * area(clip(boxes, label.size or size)), LARGE * size[0] * size[1])
+            visible = area(moved) > np.minimum(
+                VISIBLE * area(clip(boxes, label.size or size)), LARGE * size[0] * size[1]
+            )
             if self.flip:
                 moved = moved[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (size[0], 0, size[0], 0)
             return moved, visible
 
-        (subjects, subject_visible), (objects, object_visible) = move(label.subject_boxes), move(label.object_boxes)
+        (subjects, subject_visible), (objects, object_visible) = (move(label.subject_boxes), move(label.object_boxes))
         moved = replace(label, size=size, subject_boxes=subjects, object_boxes=objects)
         return moved.select(subject_visible & object_visible)

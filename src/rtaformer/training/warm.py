@@ -32,7 +32,9 @@ DETR = ModelConfig(
 
 def fits_detr(config: ModelConfig) -> bool:
     layout = {"width", "heads", "feedforward", "queries", "encoder_layers", "pair_layers", "quick"}
-    return not config.borrows_detector and config.spatial.model_dump(include=layout) == DETR.spatial.model_dump(include=layout)
+    return not config.borrows_detector and config.spatial.model_dump(include=layout) == DETR.spatial.model_dump(
+        include=layout
+    )
 
 
 @torch.no_grad()
@@ -61,7 +63,8 @@ def warm_start(frames: Frames, lines: Sequence[SceneGraph], count: int) -> str:
     solution = _fit_projection(frames, detr, chosen)
     network.encoder.projection.weight.copy_(solution[:-1].T)
     network.encoder.projection.bias.copy_(solution[-1])
-    return f"Warm start from DETR, fitted on {len(chosen)} frames. {int(known.sum())} of {len(known)} objects have a COCO class."
+    classes = f"{int(known.sum())} of {len(known)} objects have a COCO class"
+    return f"Warm start from DETR, fitted on {len(chosen)} frames. {classes}."
 
 
 def _fit_projection(frames: Frames, detr: Network, lines: Sequence[SceneGraph]) -> Tensor:

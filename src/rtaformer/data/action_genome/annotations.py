@@ -109,7 +109,9 @@ def _official(objects_path: Path, people_path: Path) -> Iterator[Record]:
                 if key not in people:
                     raise InputError(f"is not in {people_path.name}; the two files are of different releases")
                 visible = [
-                    _seen(entry["class"], entry["bbox"], [entry[f"{f.name}_relationship"] for f in ACTION_GENOME.families])
+                    _seen(
+                        entry["class"], entry["bbox"], [entry[f"{f.name}_relationship"] for f in ACTION_GENOME.families]
+                    )
                     for entry in entries
                     if entry["visible"]
                 ]
@@ -135,7 +137,10 @@ def _coco_style(path: Path, split: str) -> Iterator[Record]:
                     _seen(
                         classes[entry["category_id"]],
                         entry["bbox"],
-                        [[predicates[i] for i in entry[key]] for key in ("attention_rel", "spatial_rel", "contact_rel")],
+                        [
+                            [predicates[i] for i in entry[key]]
+                            for key in ("attention_rel", "spatial_rel", "contact_rel")
+                        ],
                     )
                     for entry in entries
                     if entry["category_id"] != 1

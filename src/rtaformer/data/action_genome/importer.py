@@ -107,7 +107,7 @@ def _find_frames(videos: Videos, root: Path, out: Path, result: Imported) -> dic
     homes = {folder: relative_path(folder, out) for folder in (out / "frames", root / "frames")}
 
     def present(video: str) -> dict[int, str]:
-        found = {}
+        found: dict[int, str] = {}
         for folder, prefix in homes.items():
             names = set(os.listdir(folder / video)) if (folder / video).is_dir() else set()  # noqa: PTH208
             files = ((record.number, frame_name(record.number)) for record in videos[video])
@@ -116,7 +116,9 @@ def _find_frames(videos: Videos, root: Path, out: Path, result: Imported) -> dic
 
     sources = {video: present(video) for video in videos}
     wanted = {v: {record.number for record in videos[v]} - sources[v].keys() for v in sorted(videos)}
-    result.missing_videos = [video for video, numbers in wanted.items() if numbers and not (root / "videos" / video).is_file()]
+    result.missing_videos = [
+        video for video, numbers in wanted.items() if numbers and not (root / "videos" / video).is_file()
+    ]
     missing = set(result.missing_videos)
     jobs = [video for video, numbers in wanted.items() if numbers and video not in missing]
     # FFmpeg and the PNG encoder both let go of the interpreter, so threads are enough.

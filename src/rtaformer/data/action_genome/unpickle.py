@@ -65,7 +65,9 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         allowed = _ALLOWED.get((module.replace("numpy._core.", "numpy.core."), name))
         if allowed is None:
-            raise InputError(f"names {module}.{name}, which Action Genome's files never do; refused, and nothing was run")
+            raise InputError(
+                f"names {module}.{name}, which Action Genome's files never do; refused, and nothing was run"
+            )
         # A fresh function each time, so that the file cannot reach into a class of ours and change it.
         return lambda *arguments: allowed(*arguments)
 

@@ -26,7 +26,9 @@ def paint(room: Room, moment: Moment, shot: Shot) -> Image.Image:
     canvas.limb(moment.figure.arm[:2], 0.13, shade(room.shirt, -0.15))
     for centre, radius, colour in shot.balloons:
         canvas.limb([centre, centre - 2.6j * radius], 0.012, shade(colour, -0.4))
-        canvas.shape([centre - 1.05j * radius, *(centre + radius * (x - 1.25j) for x in (-0.1, 0.1))], shade(colour, -0.15))
+        canvas.shape(
+            [centre - 1.05j * radius, *(centre + radius * (x - 1.25j) for x in (-0.1, 0.1))], shade(colour, -0.15)
+        )
         canvas.oval(centre, radius * (1 + 1.15j), colour)
         canvas.oval(centre + radius * (-0.4 + 0.5j), radius * (0.16 + 0.26j), shade(colour, 0.55))
     picture = canvas.picture()
@@ -44,7 +46,9 @@ def _backdrop(canvas: Canvas, room: Room) -> None:
     canvas.oval(-0.28j, 1.2 + 0.16j, shade(room.rug, 0.25))
     canvas.limb([room.lamp + 4j, room.lamp + 2.7j], 0.02, INK)
     canvas.disc(room.lamp + 2.52j, 0.07, SUN)
-    canvas.shape([room.lamp + p for p in (-0.08 + 2.75j, 0.08 + 2.75j, 0.24 + 2.52j, -0.24 + 2.52j)], shade(room.rug, -0.3))
+    canvas.shape(
+        [room.lamp + p for p in (-0.08 + 2.75j, 0.08 + 2.75j, 0.24 + 2.52j, -0.24 + 2.52j)], shade(room.rug, -0.3)
+    )
 
 
 def _body(canvas: Canvas, room: Room, figure: Figure) -> None:
@@ -69,7 +73,9 @@ def _body(canvas: Canvas, room: Room, figure: Figure) -> None:
     for eye in (0.38 + 0.17 * turn, -0.38 + 0.93 * turn):
         canvas.disc(face(eye, 0.12), 0.052, WHITE)
         canvas.disc(face(eye + 0.08 * turn, 0.12), 0.03, INK)
-    canvas.limb([face(0.65 * turn + side * (0.2 - 0.1 * turn), -0.52) for side in (-1, 1)], 0.022, shade(room.skin, -0.5))
+    canvas.limb(
+        [face(0.65 * turn + side * (0.2 - 0.1 * turn), -0.52) for side in (-1, 1)], 0.022, shade(room.skin, -0.5)
+    )
 
 
 def _thing(canvas: Canvas, thing: Thing, place: complex) -> None:

@@ -54,7 +54,9 @@ class Room:
         return next((thing for thing in self.things if thing.name in names), None)
 
 
-def tint(random: Random, light: tuple[float, float], vivid: tuple[float, float], hue: tuple[float, float] = (0, 1)) -> Colour:
+def tint(
+    random: Random, light: tuple[float, float], vivid: tuple[float, float], hue: tuple[float, float] = (0, 1)
+) -> Colour:
     red, green, blue = colorsys.hls_to_rgb(random.uniform(*hue), random.uniform(*light), random.uniform(*vivid))
     return round(255 * red), round(255 * green), round(255 * blue)
 
@@ -79,12 +81,17 @@ def furnish(random: Random) -> Room:
     if not has_seat or random.random() < 0.75:
         things.append(place("table", x, 0, complex(random.uniform(0.8, 1.05), TABLE_HEIGHT)))
         name = random.choice(["cup/glass/bottle", *ON_TABLE])
-        things.append(place(name, x + side * random.uniform(0.05, 0.2), TABLE_HEIGHT, ON_TABLE[name] * random.uniform(0.9, 1.15)))
+        things.append(
+            place(name, x + side * random.uniform(0.05, 0.2), TABLE_HEIGHT, ON_TABLE[name] * random.uniform(0.9, 1.15))
+        )
     else:
         things.append(place("bag", x, 0, (0.46 + 0.5j) * random.uniform(0.9, 1.1)))
     if len(things) < 3 or random.random() < 0.15:
         name = random.choice(list(ON_WALL))
-        things.insert(0, place(name, random.uniform(-1.3, 1.3), random.uniform(1.35, 1.6), ON_WALL[name] * random.uniform(0.9, 1.1)))
+        things.insert(
+            0,
+            place(name, random.uniform(-1.3, 1.3), random.uniform(1.35, 1.6), ON_WALL[name] * random.uniform(0.9, 1.1)),
+        )
     return Room(
         things,
         wall=tint(random, (0.8, 0.92), (0.15, 0.45)),

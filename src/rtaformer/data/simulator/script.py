@@ -55,7 +55,11 @@ class Script:
         figure = Figure(before.pose.towards(after.pose, share if steady else share * share * (3 - 2 * share)))
         held = self.item if after.item is None else None
         item = figure.hand - grip(held) if held else after.item
-        return Moment(figure, [item if thing is self.item and item is not None else thing.centre for thing in self.room.things], held)
+        return Moment(
+            figure,
+            [item if thing is self.item and item is not None else thing.centre for thing in self.room.things],
+            held,
+        )
 
     @property
     def pose(self) -> Pose:
@@ -71,7 +75,12 @@ class Script:
             return {self.sit_up: 1}
         if self.posture == "sitting":
             roomy = self.seat is not None and self.seat.name != "chair"
-            return {self.glance: 2, self.use: 3 * light, self.lie_down: 2 * (roomy and not self.holding), self.stand_up: 2}
+            return {
+                self.glance: 2,
+                self.use: 3 * light,
+                self.lie_down: 2 * (roomy and not self.holding),
+                self.stand_up: 2,
+            }
         return {
             self.wander: 1,
             self.glance: 1.5,
@@ -118,7 +127,9 @@ class Script:
         crouch = {"hip": 0.6, "thigh": 1.0, "shin": -0.6} if point.imag < 0.6 else {}
         pose = self.pose._replace(lean=lean, **crouch)
         arm = point - Figure(pose).shoulder
-        self._move(0.5, lean=lean, hand_forward=arm.real * facing, hand_up=arm.imag, **crouch, **self._look(point, pose))
+        self._move(
+            0.5, lean=lean, hand_forward=arm.real * facing, hand_up=arm.imag, **crouch, **self._look(point, pose)
+        )
 
     def _straighten(self, seconds: float = 0.5) -> None:
         self._move(seconds, hip=STANDING, lean=0, thigh=0, shin=0, pitch=0, yaw=self.pose.facing, **self._rest_hand())
@@ -176,7 +187,9 @@ class Script:
 
     def sit_down(self) -> None:
         assert self.seat
-        x = self.seat.centre.real + (0 if self.seat.name == "chair" else self.random.uniform(-0.1, 0.15) * self.seat.facing)
+        x = self.seat.centre.real + (
+            0 if self.seat.name == "chair" else self.random.uniform(-0.1, 0.15) * self.seat.facing
+        )
         self._walk(x + 0.35 * self.seat.facing)
         self._turn(self.seat.facing)
         self.posture = "sitting"
@@ -186,11 +199,20 @@ class Script:
     def stand_up(self) -> None:
         self.posture = "standing"
         self._move(0.3, lean=0.4, yaw=self.pose.facing, pitch=0)
-        self._move(0.4, x=self.pose.x + 0.35 * self.pose.facing, hip=STANDING, lean=0, thigh=0, shin=0, **self._rest_hand())
+        self._move(
+            0.4, x=self.pose.x + 0.35 * self.pose.facing, hip=STANDING, lean=0, thigh=0, shin=0, **self._rest_hand()
+        )
 
     def lie_down(self) -> None:
         self.posture = "lying"
-        flat = {"hip": SEAT_HEIGHT + 0.16, "lean": -1.4, "thigh": 1.6, "shin": 1.5, "hand_forward": 0.5, "hand_up": 0.08}
+        flat = {
+            "hip": SEAT_HEIGHT + 0.16,
+            "lean": -1.4,
+            "thigh": 1.6,
+            "shin": 1.5,
+            "hand_forward": 0.5,
+            "hand_up": 0.08,
+        }
         self._move(0.8, yaw=self.pose.facing, pitch=1.2, **flat)
         self._wait(2.0, 3.5)
 

@@ -1,0 +1,48 @@
+"""The speed of training steps: python benchmarks/training.py PRESET [KEY=VALUE ...]"""
+
+import sys
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rtaformer.data.simulator.clips import simulate
+from rtaformer.jobs.stages import timed
+from rtaformer.model.network import Network
+from rtaformer.model.pretrained import borrow
+from rtaformer.processes import Processes
+from rtaformer.recipes import load_recipe
+from rtaformer.training.corpus import Corpus
+from rtaformer.training.curves import Curves
+from rtaformer.training.frames import Frames
+from rtaformer.training.loop import Loop
+from rtaformer.training.phases import Phase, SpatialPhase, TemporalPhase
+from rtaformer.training.run import Run, State
+
+
+def step_seconds(kind: type[Phase], folder: Path, *overrides: str) -> tuple[float, float]:
+    """The mean seconds and frames of a step, once any cache holds what those steps need."""
+    recipe, processes = load_recipe(sys.argv[1], [*sys.argv[2:], *overrides]), Processes()
+    network, steps = (
+        borrow(Network(recipe.model)).to(processes.device),
+        range(2 if processes.device.type == "cpu" else 20),
+    )
+    if recipe.train.compile:
+        network.compile_parts()
+    frames = Frames(network, folder / "cache", cache_features=recipe.train.spatial.views is not None)
+    phase = kind(frames, [frames.pictures.prepare(Corpus([folder / "data"]).sets[0].train)], recipe.train)
+    loop = Loop(phase, Run(folder), State(), {}, processes, Curves(None), 1)
+    for step in steps if phase.settings.views else steps[:1]:
+        loop.step(step)
+    seconds = sum(timed(partial(loop.step, step)) for step in steps)
+    return seconds / len(steps), sum(len(clip.frames) for step in steps for clip in phase.clips(step)) / len(steps)
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as name:
+        simulate(Path(name, "data"), videos=4, seed=0)
+        seconds, frames = step_seconds(SpatialPhase, Path(name))
+        print(f"phase one: {frames / seconds:.1f} frames a second")
+        cached, fresh = (
+            step_seconds(TemporalPhase, Path(name), f"train.temporal.views={views}")[0] for views in ("1", "null")
+        )
+        print(f"phase two: {cached:.3f} s a cached step, {fresh:.2f} s recomputing ({fresh / cached:.0f} ×)")

@@ -1,0 +1,71 @@
+"""Chooses the fastest engine for a model, and keeps what had to be prepared for it."""
+
+import hashlib
+import os
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+
+from rtaformer import hub
+from rtaformer.checkpoint import load_model
+from rtaformer.files import atomic
+from rtaformer.folders import PARSE, read_config
+from rtaformer.inference.engines import Engine, OnnxEngine, TorchEngine
+from rtaformer.inference.export import export
+from rtaformer.progress import console
+
+KEPT = 4
+"""How many prepared models the cache holds. The least recently used goes first."""
+
+
+def cache_folder() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(os.environ.get("RTAFORMER_CACHE") or Path(home, "rtaformer")) / "prepared"
+
+
+def load_engine(folder: Path, device: torch.device, eager: bool = False) -> Engine:
+    if (folder / PARSE).exists():
+        return OnnxEngine(folder)
+    config = read_config(folder)
+    # A backbone in a folder can change under its name, so nothing made from it is kept.
+    if not eager and device.type == "cpu" and not Path(config.backbone.id).is_dir():
+        name = f"ONNX Runtime, {'int8' if config.borrows_detector else 'float32'}"
+        try:
+            return OnnxEngine(_prepared(folder), name)
+        except (OSError, RuntimeError) as error:
+            console.print(f"Running in PyTorch, which is slower, as the model could not be prepared: {error}")
+    return TorchEngine(load_model(folder).to(device))
+
+
+def _prepared(folder: Path) -> Path:
+    key = hashlib.sha256(version("onnxruntime").encode())
+    package = Path(__file__).parents[1]
+    code = [
+        *sorted(package.glob("model/*.py")),
+        package / "hub.py",
+        package / "inference/export.py",
+        package / "inference/quantise.py",
+    ]
+    for path in (folder / hub.CONFIG, folder / hub.WEIGHTS, *code):
+        with path.open("rb") as file:
+            key.update(hashlib.file_digest(file, "sha256").digest())
+    prepared = cache_folder() / key.hexdigest()[:32]
+    if not prepared.exists():
+        _prepare(folder, prepared)
+    prepared.touch()
+    for old in sorted(prepared.parent.glob("[!.]*"), key=lambda path: -path.stat().st_mtime)[KEPT:]:
+        shutil.rmtree(old, ignore_errors=True)
+    return prepared
+
+
+def _prepare(folder: Path, prepared: Path) -> None:
+    network = load_model(folder)
+    with console.status("Preparing the model for this CPU, once"), atomic(prepared) as draft:
+        export(network, draft)
+        if network.config.borrows_detector:
+            from rtaformer.inference.quantise import quantise
+
+            del network
+            quantise(draft / PARSE)

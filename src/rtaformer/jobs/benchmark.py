@@ -1,0 +1,219 @@
+"""`benchmark`: a model's speed, beside two baselines that are timed in the same run."""
+
+import platform
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+from PIL import Image
+
+from rtaformer.checkpoint import load_model, save_model
+from rtaformer.data.simulator.clips import Clip
+from rtaformer.encoding import video_writer
+from rtaformer.folders import BUNDLED, PARSE, find_model
+from rtaformer.inference.engines import Engine, TorchEngine
+from rtaformer.inference.predictor import Predictor
+from rtaformer.jobs.outputs import Options, predict_to_files
+from rtaformer.jobs.stages import gflops, now, sampled_pictures, stage_times, timed
+from rtaformer.model.network import Network
+from rtaformer.model.pictures import to_graph, to_pixels
+from rtaformer.model.window import Window, outermost
+from rtaformer.processes import choose_device
+from rtaformer.recipes import PRESETS, load_recipe
+from rtaformer.report.tables import Table, figure
+
+SIZE, FPS, LIVE_FRAMES = (640, 480), 10, 16
+RESNET_INPUT = (3, 3, 562, 999)
+STAGES = ("decode", "resize", "parse", "backbone", "encoder", "decoders", "temporal", "output")
+
+
+def benchmark(
+    model: str, video: Path | None, frames: int, device_name: str | None, eager: bool, compile: bool
+) -> dict[str, Any]:
+    device = choose_device(device_name)
+    with TemporaryDirectory() as scratch:
+        folder = (
+            _untrained(model, Path(scratch, "model"))
+            if model in PRESETS and model not in BUNDLED
+            else find_model(model)
+        )
+        predictor = (
+            Predictor(TorchEngine(load_model(folder).to(device), compile=True))
+            if compile
+            else Predictor.load(folder, device_name, eager=eager)
+        )
+        engine, config = predictor.engine, predictor.config
+        video = video or _simulate(Path(scratch, "clip.mp4"), frames * config.interval)
+        pictures = sampled_pictures(video, config.interval, LIVE_FRAMES)
+
+        results: dict[str, Any] = {
+            "model": model,
+            "engine": engine.name,
+            "hardware": _hardware(device),
+            "size": pictures[0].size,
+        }
+        results |= _live(predictor, pictures)
+        whole = partial(predict_to_files, predictor, video, Path(scratch), "out", Options())
+        if device.type != "cpu":
+            whole()  # Kernels are chosen for each shape of batch on first use.
+        with _peak_memory() as peak:
+            start, count = now(), whole()[0].frames
+            results["key_frames_per_second"] = count / (now() - start)
+        results["peak_memory_mb"] = peak[0] / 2**20
+        if device.type == "cuda":
+            results["peak_gpu_memory_mb"] = torch.cuda.max_memory_allocated(device) / 2**20
+
+        results["stages_ms"] = {engine.name: stage_times(engine, video, 8)}
+        if not isinstance(engine, TorchEngine) and not (folder / PARSE).exists():
+            as_trained = TorchEngine(load_model(folder))
+            as_trained.parse(*to_pixels(pictures[0], config))
+            results["stages_ms"][as_trained.name] = stage_times(as_trained, video, 4)
+    return results | {"gflops": gflops(config, pictures), "resnet_key_frames_per_second": _resnet_baseline(device)}
+
+
+def _untrained(preset: str, folder: Path) -> Path:
+    torch.manual_seed(0)
+    network = Network(load_recipe(preset).model)
+    with torch.no_grad():
+        for parameter in network.own_parameters().values():
+            parameter.add_(
+                0.01 * torch.randn_like(parameter)
+            )  # No part may stay at zero, or outputs would agree for free.
+    save_model(network, folder, "")
+    return folder
+
+
+def _simulate(path: Path, seconds: float) -> Path:
+    clip = Clip(0, 0, int(seconds) + 1)
+    with video_writer(path) as write:
+        for frame in range(round(seconds * FPS)):
+            write(frame / FPS, clip.picture(frame / FPS).resize(SIZE))
+    return path
+
+
+def _live(predictor: Predictor, pictures: Sequence[Image.Image]) -> dict[str, Any]:
+    """One frame at a time, against the same engine parsing its window afresh for each key frame."""
+    engine, temporal = predictor.engine, predictor.config.temporal
+    warm = predictor.stream()
+    warm.push(pictures[0])
+    warm.close()
+
+    stream, graphs, seconds = predictor.stream(threshold=0), [], []
+    for picture in pictures:
+        start = now()
+        graphs += stream.push(picture)
+        seconds.append(now() - start)
+    graphs += stream.close()
+    steady = seconds[stream.delay :] or seconds
+
+    keys, windows, threes, difference = range(len(pictures))[len(pictures) // 2 - 2 :][:4], [], [], 0.0
+    for key in keys:
+        frames = outermost(key, len(pictures), temporal) if temporal else [key] * 3
+        start = now()
+        predicates = _recompute(engine, pictures, frames)
+        windows.append(now() - start)
+        difference = max(difference, float(np.abs(predicates - graphs[key].predicates).max()))
+        threes.append(timed(partial(_three_frames, engine, pictures, frames)))
+    return {
+        "latency_ms": {"median": 1000 * float(np.median(steady)), "p95": 1000 * float(np.percentile(steady, 95))},
+        "streaming_key_frames_per_second": 1 / float(np.median(steady)),
+        "recomputing_key_frames_per_second": 1 / float(np.median(windows)),
+        "recomputing_difference": difference,
+        "three_frames_key_frames_per_second": 1 / float(np.median(threes)),
+    }
+
+
+def _recompute(engine: Engine, pictures: Sequence[Image.Image], frames: list[int]) -> Any:
+    config = engine.config
+    window = Window.gather(
+        frames,
+        lambda index: engine.parse(*to_pixels(pictures[index], config))[0],
+        lambda index: index * config.interval,
+    )
+    return to_graph(engine.refine(window)[0], config.vocabulary, (1, 1), video="", frame=0, time=None).predicates
+
+
+def _three_frames(engine: Engine, pictures: Sequence[Image.Image], frames: list[int]) -> None:
+    """OED's amount of work: the key frame and its references, and not the frames before them that TADI needs."""
+    parsed = [engine.parse(*to_pixels(pictures[index], engine.config))[0] for index in frames]
+    engine.refine(Window.gather([0, 1, 2], parsed.__getitem__, float))
+
+
+@torch.inference_mode()
+def _resnet_baseline(device: torch.device) -> float:
+    """A plain ResNet-50 on three frames at OED's size, which is 83% of OED's work for one key frame."""
+    from transformers import ResNetConfig, ResNetModel
+
+    run = partial(ResNetModel(ResNetConfig()).eval().to(device), torch.randn(RESNET_INPUT, device=device))
+    return 1 / float(np.median([timed(run) for _ in range(4)][1:]))
+
+
+@contextmanager
+def _peak_memory() -> Iterator[list[int]]:
+    """Resident bytes, sampled. The process's own high-water mark would count a first run's preparation."""
+    peak, done, process = [0], threading.Event(), psutil.Process()
+
+    def watch() -> None:
+        while not done.wait(0.02):
+            peak[0] = max(peak[0], process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield peak
+    finally:
+        done.set()
+
+
+def _hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
+
+
+def benchmark_tables(results: dict[str, Any]) -> list[Table]:
+    whole, live = results["key_frames_per_second"], results["streaming_key_frames_per_second"]
+    resnet, window, three = (
+        results[f"{name}_key_frames_per_second"] for name in ("resnet", "recomputing", "three_frames")
+    )
+    rows = [
+        ["predict, whole", figure(whole, 2), f"{whole / resnet:.1f} × the ResNet-50 baseline"],
+        [
+            "streaming, a frame at a time",
+            figure(live, 2),
+            f"{live / window:.1f} × recomputing; {live / three:.1f} × three frames",
+        ],
+        [
+            "baseline: recomputing the window",
+            figure(window, 2),
+            f"outputs differ by {results['recomputing_difference']:.1g}",
+        ],
+        ["baseline: three frames only, as OED", figure(three, 2), ""],
+        ["baseline: ResNet-50, 3 × 562 × 999", figure(resnet, 2), ""],
+    ]
+    latency, stages = results["latency_ms"], results["stages_ms"]
+    note = (
+        f"Latency {latency['median']:.0f} ms median and {latency['p95']:.0f} ms at the 95th percentile. "
+        f"Peak memory {results['peak_memory_mb']:.0f} MB. {results['gflops']:.1f} GFLOPs a key frame."
+    )
+    by_stage = [[stage, *(figure(times.get(stage)) for times in stages.values())] for stage in STAGES]
+    return [
+        Table(
+            f"{results['model']} on {results['hardware']} ({results['engine']})",
+            ["", "Key frames a second", ""],
+            rows,
+            note,
+        ),
+        Table(
+            "Milliseconds a key frame",
+            ["Stage", *stages],
+            by_stage,
+            "parse is the backbone, the encoder and the decoders together.",
+        ),
+    ]

@@ -1,0 +1,158 @@
+import json
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import stirred
+from test_stream import assert_same, noise
+
+from rtaformer import InputError, Predictor
+from rtaformer.folders import BUNDLED
+from rtaformer.inference import prepare
+from rtaformer.inference.engines import OnnxEngine, TorchEngine
+from rtaformer.inference.export import export
+from rtaformer.model.pictures import to_pixels
+from rtaformer.model.window import Window
+from rtaformer.recipes import PRESETS, load_recipe
+from rtaformer.video import read_frames
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "onnx_runtime.py"
+TEMPORAL = {
+    "null" if temporal is None else temporal.model_copy(update={"feedforward": 32}).model_dump_json(): name
+    for name in PRESETS
+    for temporal in [load_recipe(name).model.temporal]
+}
+
+
+def assert_engines_agree(exported, eager, batches):
+    for pixels in batches:
+        aspect = torch.full((len(pixels),), 1.5)
+        queries = eager.parse(pixels, aspect)
+        torch.testing.assert_close(exported.parse(pixels, aspect).items(), queries.items(), atol=1e-3, rtol=0)
+        window = Window.cat(
+            [Window.gather([key, 0, len(pixels) - 1], queries.__getitem__, float) for key in range(len(pixels))]
+        )
+        torch.testing.assert_close(exported.refine(window).items(), eager.refine(window).items(), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("temporal", TEMPORAL, ids=TEMPORAL.values())
+def test_every_presets_design_exports_equal_to_eager_on_two_shapes(tiny_network, tmp_path, temporal):
+    network = stirred(tiny_network(f"model.temporal={temporal}"))
+    export(network, tmp_path / "onnx")
+    batches = [torch.randint(256, shape, dtype=torch.uint8) for shape in ((3, 3, 42, 56), (1, 3, 84, 28))]
+    assert_engines_agree(OnnxEngine(tmp_path / "onnx"), TorchEngine(network), batches)
+
+
+def test_the_starter_exports_equal_to_eager_on_two_shapes(cli, clip, tmp_path):
+    assert cli("export", "starter", "--out", "onnx").status == 0
+    picture = next(read_frames(clip)).picture()
+    batches = [torch.tensor(np.array([picture.resize(size)])).permute(0, 3, 1, 2) for size in ((320, 240), (200, 330))]
+    assert_engines_agree(OnnxEngine(tmp_path / "onnx"), Predictor.load("starter", "cpu", eager=True).engine, batches)
+
+
+def test_an_export_serves_predict_and_the_documented_example(cli, clip, tmp_path):
+    assert cli("export", "sim", "--out", "onnx").status == 0
+    eager = Predictor.load("sim", "cpu", eager=True)
+    expected = list(eager.predict(clip, threshold=0))
+    for model in ("onnx", "sim"):
+        for exported, graph in zip(Predictor.load(model, "cpu").predict(clip, threshold=0), expected, strict=True):
+            assert_same(exported, graph, 1e-3)
+
+    frames = np.array(
+        [
+            to_pixels(frame.picture(), eager.config)[0][0].permute(1, 2, 0).numpy()
+            for frame in list(read_frames(clip))[::10]
+        ]
+    )
+    for result, graph in zip(
+        runpy.run_path(EXAMPLE)["predict"](tmp_path / "onnx", frames, 4 / 3), expected, strict=True
+    ):
+        np.testing.assert_allclose(result["predicates"], graph.predicates, atol=1e-3)
+    frames.tofile("frames.rgb")
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", EXAMPLE, "onnx", "frames.rgb", "224", "168"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert len(run.stdout.splitlines()) == sum((graph.scores >= 0.5).sum() for graph in expected)
+    assert not {row.split("|")[-1].strip() for row in run.stderr.splitlines()} & {"torch", "rtaformer", "PIL"}
+
+    assert "is not an empty folder" in cli("export", "sim", "--out", "onnx").err
+    (tmp_path / "onnx/refine.onnx").write_text("spoilt")
+    with pytest.raises(InputError, match=r"refine\.onnx: missing, damaged"):
+        Predictor.load("onnx")
+
+
+def test_a_model_is_prepared_once_and_again_when_it_changes(tmp_path, monkeypatch):
+    made, model = [], shutil.copytree(BUNDLED["sim"], tmp_path / "model")
+    monkeypatch.setenv("RTAFORMER_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(prepare, "KEPT", 1)
+    monkeypatch.setattr(prepare, "export", lambda *arguments: made.append(export(*arguments)))
+    assert [Predictor.load(model, "cpu").engine.name for _ in range(2)] == ["ONNX Runtime, float32"] * 2 and len(
+        made
+    ) == 1
+    config = model / "config.json"
+    config.write_text(config.read_text().replace('"interval": 1.0', '"interval": 2.0'))
+    assert Predictor.load(model, "cpu").config.interval == 2 and len(made) == 2
+    assert len(list((tmp_path / "cache/prepared").iterdir())) == 1
+
+
+def test_a_cache_that_cannot_be_written_only_costs_speed(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("RTAFORMER_CACHE", str(tmp_path / "file"))
+    assert isinstance(Predictor.load("sim", "cpu").engine, TorchEngine)
+
+
+def test_frames_in_batches_equal_frames_one_by_one(tiny_network, clip):
+    network = stirred(tiny_network())
+    one, five = (list(Predictor(TorchEngine(network, batch=batch)).predict(clip, threshold=0)) for batch in (1, 5))
+    for first, second in zip(one, five, strict=True):
+        assert_same(first, second)
+
+
+def test_bfloat16_keeps_queries_and_scores_in_float32(tiny_network):
+    network, inputs = (
+        stirred(tiny_network()),
+        (torch.from_numpy(noise(2)[:, :28, :42]).permute(0, 3, 1, 2), torch.ones(2)),
+    )
+    full, halved = (TorchEngine(network, bfloat16=bfloat16).parse(*inputs).items() for bfloat16 in (False, True))
+    torch.testing.assert_close(halved, full, atol=0.1, rtol=0)
+    for name in ("relation", "object_logits", "predicate_logits", "object_boxes"):
+        assert not torch.equal(halved[name], full[name]) and not torch.equal(
+            halved[name], halved[name].bfloat16().float()
+        )
+
+
+def test_parse_and_refine_never_wait_for_the_device(tiny_network):
+    """Reading a value on the host would break the graph."""
+    network = stirred(tiny_network("model.temporal={align: true, change_head: true, motion: true}"))
+    pixels = torch.randint(256, (3, 3, 42, 56), dtype=torch.uint8)
+    with torch.no_grad():
+        queries = torch.compile(network.parse, backend="eager", fullgraph=True)(pixels)
+        window = Window.gather([1, 0, 2], queries.__getitem__, float)
+        refined = torch.compile(network.refine, backend="eager", fullgraph=True)(window)
+        torch.testing.assert_close(refined.items(), network.refine(window).items())
+        torch.testing.assert_close(queries.items(), network.parse(pixels).items())
+
+
+def test_the_benchmark_reports_every_stage_and_equal_outputs(cli, tiny_model, clip, tmp_path, monkeypatch):
+    monkeypatch.setattr("rtaformer.jobs.benchmark.RESNET_INPUT", (1, 3, 32, 32))
+    assert cli("benchmark", "--model", tiny_model, "--video", clip, "--json", "speed.json").status == 0
+    results = json.loads((tmp_path / "speed.json").read_text())
+    assert set(*results["stages_ms"].values()) == {
+        "decode",
+        "resize",
+        "parse",
+        "backbone",
+        "encoder",
+        "decoders",
+        "temporal",
+        "output",
+    }
+    assert results["recomputing_difference"] < 1e-5 and 0 < results["gflops"] < 0.1

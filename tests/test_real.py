@@ -1,0 +1,137 @@
+"""The shipped models and the real backbones; where it is at hand, on real footage."""
+
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import SHARED, needs_real_data, read, write
+from PIL import Image
+
+from rtaformer import Predictor
+from rtaformer.boxes import iou
+from rtaformer.data.labels import read_labels
+from rtaformer.data.simulator.clips import simulate
+from rtaformer.data.sources import read_pictures
+from rtaformer.folders import BUNDLED
+from rtaformer.scoring.evaluation import Evaluation
+
+HOMES = SHARED / "homes"
+
+
+@pytest.fixture(scope="module")
+def starter():
+    return Predictor.load("starter")
+
+
+def results(predictor, path):
+    labels = read_labels(path)
+    return Evaluation(labels).add(predictor.predict_labelled(labels)).results()
+
+
+def frames_of(video, split, folder, count=None):
+    lines = [
+        one | {"source": str(HOMES / one["source"])} for one in read(HOMES / f"{split}.jsonl") if one["video"] == video
+    ]
+    return write(folder / "train.jsonl", lines[:count])
+
+
+def test_sim_on_a_seed_that_it_never_saw(tmp_path):
+    simulate(tmp_path / "new", videos=12, seed=777)
+    assert results(Predictor.load("sim"), tmp_path / "new/train.jsonl")["all"]["with"]["R@20"] >= 75
+
+
+def test_the_starter_finds_nothing_with_nobody_in_view(starter):
+    stream = starter.stream()
+    pictures = [np.full((90, 120, 3), shade, np.uint8) for shade in (0, 255)]
+    assert [len(graph) for graphs in (*map(stream.push, pictures), stream.close()) for graph in graphs] == [0, 0]
+
+
+@needs_real_data
+def test_the_starter_finds_nothing_in_an_empty_room(starter, tmp_path):
+    label = next(
+        label for label in read_labels(HOMES / "val.jsonl") if label.subject_boxes[0, 1] > 330
+    )  # lying below the bed
+    _, picture = next(read_pictures([label]))
+    picture.crop((0, 0, picture.width, label.subject_boxes[0, 1] - 5)).save("room.png")
+    assert [len(graph) for graph in starter.predict("room.png")] == [0]
+
+
+@needs_real_data
+def test_the_starter_gives_each_of_two_people_their_own_bed(starter):
+    _, picture = next(read_pictures(read_labels(HOMES / "val.jsonl")[:1]))
+    half, both = picture.crop((100, 0, 540, picture.height)), Image.new("RGB", (900, picture.height))
+    both.paste(half, (0, 0))
+    both.paste(half.transpose(Image.Transpose.FLIP_LEFT_RIGHT), (460, 0))
+    both.save("two.png")
+    (graph,) = starter.predict("two.png")
+    beds = graph.select(np.array(graph.object_names) == "bed")
+    sides = [(boxes[:, 0] + boxes[:, 2] > 900).tolist() for boxes in (beds.subject_boxes, beds.object_boxes)]
+    assert sides[0] == sides[1] and set(sides[0]) == {False, True}
+
+
+@needs_real_data
+def test_the_starter_in_homes_that_it_never_saw(starter):
+    scores = results(starter, HOMES / "test.jsonl")
+    assert scores["all"]["with"]["R@20"] > 25
+    assert scores["pairs"]["accuracy"]["contacting"]["accuracy"] >= 80
+
+
+@needs_real_data
+def test_the_starter_sees_someone_sit_on_a_chair_and_then_not(starter):
+    graphs = list(starter.predict(HOMES / "videos/s1-fall-15.mp4"))
+    sitting = [("sitting_on", "chair") in {triplet[1:3] for triplet in graph.triplets()} for graph in graphs]
+    assert all(sitting[:2]) and not any(sitting[-3:])
+
+
+@needs_real_data
+def test_rtaformer_s_starts_warm_and_goes_through_both_phases(cli, tmp_path):
+    labels = frames_of("s2-adl-23", "train", tmp_path / "data", 3)
+    settings = ["model.picture.size=[280, 196]", "train.spatial.batch=1", "train.temporal.batch=1"]
+    result = cli(
+        "train", "rtaformer-s", "--data", "data", "--out", "run", "--steps", 1, *(f"--set={one}" for one in settings)
+    )
+    assert result.status == 0 and "Warm start from DETR" in result.err
+    truth = read_labels(labels)
+    for label, graph in zip(truth, Predictor.load("run", eager=True).predict_labelled(truth), strict=True):
+        assert iou(label.subject_boxes[:1], graph.subject_boxes[np.argsort(-graph.scores)[:10]]).max() > 0.5
+
+
+@needs_real_data
+def test_a_shrunken_model_memorises_one_real_clip(cli, tmp_path):
+    labels = frames_of("s3-fall-01", "train", tmp_path / "data")
+    settings = [
+        "model.spatial={width: 64, heads: 4, feedforward: 128, relation_feedforward: 128, queries: 10, dropout: 0}",
+        "model.spatial={encoder_layers: 1, pair_layers: 2, relation_layers: 2}",
+        "model={picture: {size: [168, 98]}, temporal: {feedforward: 128}}",
+        "train.spatial={steps: 500, batch: 4, views: 1, learning_rate: 0.001}",
+        "train.temporal.steps=20",
+    ]
+    assert (
+        cli("train", "rtaformer-s", "--data", "data", "--out", "run", *(f"--set={one}" for one in settings)).status == 0
+    )
+    truth = read_labels(labels)
+    perfect = Evaluation(truth).add(truth).results()["all"]["with"]["R@20"]
+    assert results(Predictor.load("run", eager=True), labels)["all"]["with"]["R@20"] >= 0.9 * perfect
+
+
+def test_the_wheel_holds_the_models_and_runs_away_from_the_checkout(clip, tmp_path):
+    root = Path(__file__).parents[1]
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=root,
+        check=True,
+        capture_output=True,
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall("site")
+    for name, folder in BUNDLED.items():
+        assert (tmp_path / f"site/rtaformer/models/{name}/model.safetensors").stat().st_size < 15e6
+        assert json.loads((folder / "config.json").read_text())["format"] == 1
+    # Run from the unpacked wheel, which then comes before the checkout on the path.
+    command = [sys.executable, "-m", "rtaformer", "predict", clip, "--model", "sim", "--out", tmp_path / "out"]
+    subprocess.run(command, cwd="site", check=True, capture_output=True)
+    assert len(read(tmp_path / f"out/{clip.stem}.jsonl")) == 12
