@@ -93,11 +93,11 @@ def test_the_best_weights_on_val_are_kept(run, monkeypatch):
 
 
 KILLED = """
-import os, signal, sys
+import os, sys
 from rtaformer.cli import main
 from rtaformer.training.loop import Loop
 phase, step = sys.argv.pop(1), Loop.step
-Loop.step = lambda self, n: os.kill(os.getpid(), signal.SIGKILL) if (self.phase.name, n) == (phase, 5) else step(self, n)
+Loop.step = lambda self, n: os.kill(os.getpid(), 9) if (self.phase.name, n) == (phase, 5) else step(self, n)
 main()
 """
 

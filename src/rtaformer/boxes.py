@@ -17,6 +17,12 @@ def iou(first: Floats, second: Floats, extra: float = 0.0) -> Floats:
     return paired_iou(first[:, None], second[None], extra)
 
 
+def nested(boxes: Floats) -> Floats:
+    """[N, N] the share of the smaller of two boxes that lies in the larger."""
+    overlap, a, b = iou(boxes, boxes), area(boxes)[:, None], area(boxes)
+    return overlap * (a + b) / (1 + overlap) / np.maximum(np.minimum(a, b), 1e-30)
+
+
 def paired_iou(a: Floats, b: Floats, extra: float = 0.0) -> Floats:
     width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0]) + extra
     height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1]) + extra

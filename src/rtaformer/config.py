@@ -157,6 +157,7 @@ class PhaseConfig(Strict):
     """Key frames a step, over all processes. In phase one each comes with the frame before it."""
     accumulate: PositiveInt = 1
     """Split each process's share of the batch into this many passes, to save memory."""
+    optimiser: Literal["adamw", "muon"] = "adamw"
     learning_rate: PositiveFloat = 1e-4
     weight_decay: NonNegativeFloat = 1e-4
     warmup: Chance = 0.01

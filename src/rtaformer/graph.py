@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rtaformer.boxes import Bools, Floats, Ints, iou
+from rtaformer.boxes import Bools, Floats, Ints, iou, nested
 from rtaformer.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -152,7 +152,8 @@ class SceneGraph:
         )
         # One thing may be found under two names (bed, sofa), but then its boxes all but coincide.
         same = iou(object_boxes, object_boxes) > np.where(objects[:, None] == objects, SAME_THING, 0.85)
-        same &= iou(subject_boxes, subject_boxes) > SAME_THING
+        # A detector also takes a pair of legs for a second person.
+        same &= (iou(subject_boxes, subject_boxes) > SAME_THING) | (nested(subject_boxes) > 0.85)
         keep = np.zeros(len(order), bool)
         for pair in range(len(order)):
             keep[pair] = not same[pair, keep].any()

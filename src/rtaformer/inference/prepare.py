@@ -63,9 +63,9 @@ def _prepared(folder: Path) -> Path:
 def _prepare(folder: Path, prepared: Path) -> None:
     network = load_model(folder)
     with console.status("Preparing the model for this CPU, once"), atomic(prepared) as draft:
-        export(network, draft)
         if network.config.borrows_detector:
-            from rtaformer.inference.quantise import quantise
+            from rtaformer.inference.quantise import export_quantised
 
-            del network
-            quantise(draft / PARSE)
+            export_quantised(network, draft)
+        else:
+            export(network, draft)

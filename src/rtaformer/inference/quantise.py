@@ -1,51 +1,82 @@
-"""Turns the borrowed detector in an exported `parse.onnx` to 8-bit integers."""
+"""Exports a model whose ResNet runs in 8-bit integers.
+
+Weights get 7 bits, because with 8 the sums overflow on x86 CPUs that lack VNNI.
+"""
 
 import logging
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnx
+import torch
 from onnxruntime import quantization
+from torch import Tensor, nn
 
 from rtaformer.data.simulator.clips import Clip
+from rtaformer.folders import PARSE
+from rtaformer.inference.export import export
+from rtaformer.model.network import Network, normalise
 
-CALIBRATION_FRAMES = 8
+CALIBRATION_FRAMES = 6
+LEVELS = 64
 
 
-class _Pictures(quantization.CalibrationDataReader):  # type: ignore[misc]
-    """Simulated frames with grain, to set the activations' ranges. They need no download and never change."""
+def calibration_pixels() -> np.ndarray:
+    """Simulated frames with grain. They set the activations' ranges as well as photos do, and need no download."""
+    frames = np.array([Clip(0, number).picture(5).resize((320, 240)) for number in range(CALIBRATION_FRAMES)])
+    grain = np.random.default_rng(0).normal(size=frames.shape) * 2 * np.arange(len(frames))[:, None, None, None]
+    return np.ascontiguousarray((frames + grain).clip(0, 255).astype(np.uint8).transpose(0, 3, 1, 2))
 
-    def __init__(self) -> None:
-        self.numbers = iter(range(CALIBRATION_FRAMES))
+
+@torch.no_grad()
+def round_weights(backbone: nn.Module, pixels: Tensor) -> None:
+    """Round each convolution as the quantiser will, and cancel the mean of the error, which is most of it."""
+
+    def correct(layer: nn.Module, inputs: tuple[Tensor], convolution: nn.Conv2d, norm: nn.BatchNorm2d) -> None:
+        assert norm.running_mean is not None
+        step = convolution.weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-12) / LEVELS
+        error = (convolution.weight / step).round() * step - convolution.weight
+        convolution.weight += error
+        norm.running_mean += error.sum((2, 3)) @ inputs[0].mean((0, 2, 3))
+
+    hooks = [
+        layer.register_forward_pre_hook(partial(correct, convolution=parts["convolution"], norm=parts["normalization"]))
+        for name, layer in backbone.named_modules()
+        if ".stages." in name and "convolution" in (parts := dict(layer.named_children()))
+    ]
+    backbone(normalise(pixels))
+    for hook in hooks:
+        hook.remove()
+
+
+class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, pixels: np.ndarray) -> None:
+        self.inputs = ({"pixels": frame[None], "aspect": np.ones(1, np.float32)} for frame in pixels)
 
     def get_next(self) -> dict[str, np.ndarray] | None:
-        if (number := next(self.numbers, None)) is None:
-            return None
-        pixels = np.asarray(Clip(0, number).picture(5)).transpose(2, 0, 1)[None]
-        grainy = pixels + np.random.default_rng(number).normal(0, 2 * number, pixels.shape)
-        return {"pixels": grainy.clip(0, 255).astype(np.uint8), "aspect": np.ones(1, np.float32)}
+        return next(self.inputs, None)
 
 
-def quantise(path: Path) -> None:
-    """In place. Weights get 7 bits, because with 8 the sums overflow on CPUs that lack VNNI."""
-    nodes = onnx.load(path).graph.node
-    backbone = [
-        node.name for node in nodes if node.op_type in ("Conv", "Relu", "Add", "MaxPool") and "backbone" in node.name
-    ]
-    del nodes
-    with TemporaryDirectory(dir=path.parent) as scratch:
-        logging.disable(logging.WARNING)  # It advises, through the root logger, a step that the exporter has done.
-        try:
-            quantization.quantize_static(
-                path,
-                Path(scratch, path.name),
-                _Pictures(),
-                per_channel=True,
-                reduce_range=True,
-                activation_type=quantization.QuantType.QUInt8,
-                nodes_to_quantize=backbone,
-            )
-        finally:
-            logging.disable(logging.NOTSET)
-        Path(scratch, path.name).replace(path)
+def export_quantised(network: Network, out: Path) -> None:
+    """Spoils `network`. The first convolution stays in float32: rounding it does more harm than all the rest."""
+    pixels, path = calibration_pixels(), out / PARSE
+    round_weights(network.backbone, torch.from_numpy(pixels))
+    export(network, out)
+    kinds = ["Conv", "Relu", "Add"]
+    resnet = [node.name for node in onnx.load(path).graph.node if node.op_type in kinds and "/stages." in node.name]
+    logging.disable(logging.WARNING)  # It advises, through the root logger, a step that the exporter has done.
+    try:
+        quantization.quantize_static(
+            path,
+            path,
+            _Calibration(pixels),
+            activation_type=quantization.QuantType.QUInt8,
+            op_types_to_quantize=kinds,
+            nodes_to_quantize=resnet,
+            per_channel=True,
+            reduce_range=True,
+            extra_options={"CalibMovingAverage": True},  # A typical frame's range is finer than the widest.
+        )
+    finally:
+        logging.disable(logging.NOTSET)

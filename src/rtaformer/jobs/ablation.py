@@ -11,7 +11,7 @@ import torch
 import yaml
 
 from rtaformer.checkpoint import load_model
-from rtaformer.config import Recipe, TemporalConfig
+from rtaformer.config import PhaseConfig, Recipe, TemporalConfig
 from rtaformer.data.labels import read_labels
 from rtaformer.data.sources import check_sources
 from rtaformer.errors import InputError, suggest
@@ -86,7 +86,7 @@ def ablate(
 def _train(recipe: Recipe, data: Path, folder: Path, name: str, cache: Path, device: str | None) -> Path:
     """Rows differ in phase one by SSIA alone, so each seed has two such runs, whose queries all rows share."""
     tree = recipe.model_dump(exclude_unset=True)
-    first = Recipe.from_data(merge(tree, {"model": {"temporal": None}}))
+    first = Recipe.from_data(merge(tree, {"model": {"temporal": None}, "train": {"temporal": PhaseConfig()}}))
     model = train(
         first, [data], folder / f"phase-one-{'ssia' if recipe.train.loss.ssia else 'plain'}", cache=cache, device=device
     )

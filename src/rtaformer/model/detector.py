@@ -89,7 +89,7 @@ class DetectorHeads(nn.Module):
 
         if self.ground is not None:
             is_person = person > objects.amax(-1)
-            in_view, ground_boxes = self.ground(boxes, aspect[:, None])
+            in_view, ground_boxes = self.ground(boxes, boxes, objects.sum(-1), aspect[:, None])
             subjects = torch.where(is_person, torch.arange(pair.shape[1], device=pair.device), subjects)
             objects = torch.where(is_person[..., None], in_view.sigmoid()[..., None] * self.ground_class, objects)
             object_boxes = torch.where(is_person[..., None], ground_boxes, boxes)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rtaformer.config import PriorConfig
-from rtaformer.model.geometry import area, from_corners, intersection, to_corners
+from rtaformer.model.geometry import TINY, area, from_corners, intersection, to_corners
 from rtaformer.model.layers import mlp, squash
 from rtaformer.vocabulary import Vocabulary
 
@@ -68,20 +68,23 @@ class PairPrior(nn.Module):
 
 
 class Ground(nn.Module):
-    """From a person's box: is the ground under them in the picture, and where?"""
+    """From a person's box, and whether anything stands in front of them: is their ground in view, and where?"""
 
     def __init__(self, config: PriorConfig) -> None:
         super().__init__()
-        self.body = mlp(12, config.width, config.width, 5)
+        self.body = mlp(13, config.width, config.width, 5)
 
-    def forward(self, people: Tensor, aspect: Tensor) -> tuple[Tensor, Tensor]:
-        """People [..., 4] to the ground's logit [...] and box [..., 4]."""
+    def forward(self, people: Tensor, things: Tensor, scores: Tensor, aspect: Tensor) -> tuple[Tensor, Tensor]:
+        """People [B, Q, 4], among things [B, M, 4] with `scores` [B, M], to a logit [B, Q] and a box [B, Q, 4]."""
+        x, y, width, height = people.unbind(-1)
+        below = torch.stack([x, y + 0.75 * height, width, 0.2 * height], -1)[:, :, None]
+        covered = (intersection(below, things[:, None]) / (area(below) + TINY) * scores[:, None]).amax(-1, keepdim=True)
         corners = to_corners(people).clamp(0, 1)
         size = people[..., 2:].clamp(min=1e-3).log()
         shape = size[..., :1] - size[..., 1:] + aspect.log()[..., None]
         cut_off = torch.exp(-50 * torch.cat([corners[..., :2], 1 - corners[..., 2:]], -1))
         wide = aspect.log()[..., None].expand_as(shape)
-        out = self.body(torch.cat([4 * corners - 2, size + 1, shape, wide, cut_off], -1))
+        out = self.body(torch.cat([4 * corners - 2, size + 1, shape, wide, cut_off, 2 * covered], -1))
         left, right, top, bottom = out[..., 1:].sigmoid().unbind(-1)
         box = torch.stack([left, top * bottom, left + (1 - left) * right, bottom], -1)
         return out[..., 0], from_corners(box)

@@ -15,8 +15,9 @@ model:
     quick: true
   temporal: {feedforward: 256}
 train:
-  spatial: {steps: 3000, batch: 8, learning_rate: 1.0e-3, weight_decay: 0.05, warmup: 0.03, decay: 0.5, views: 2}
-  temporal: {steps: 600, batch: 16, learning_rate: 5.0e-4, weight_decay: 0.05, warmup: 0.05, decay: 0.7, views: 2}
+  spatial:
+    {steps: 2000, batch: 8, optimiser: muon, learning_rate: 2.5e-3, weight_decay: 0.05, warmup: 0.03, decay: 0.7, views: 2}
+  temporal:
+    {steps: 400, batch: 16, optimiser: muon, learning_rate: 1.0e-3, weight_decay: 0.05, warmup: 0.05, decay: 0.7, views: 2}
   clip_norm: 1.0
-  validations: 4
-  half: true
+  validations: 2

@@ -6,9 +6,11 @@ model:
   prior: {ground: floor}
   temporal: {streams: relation, feedforward: 256}
 train:
-  spatial: {steps: 1500, batch: 8, learning_rate: 1.0e-3, weight_decay: 0.05, warmup: 0.05, decay: 0.7, views: 6}
+  spatial: {steps: 1000, batch: 8, learning_rate: 1.0e-3, weight_decay: 0.05, warmup: 0.05, decay: 0.7, views: 6}
   temporal: {steps: 300, batch: 8, learning_rate: 1.0e-4, weight_decay: 0.05, warmup: 0.1, decay: 0.7, views: 6}
   loss: {focal_gamma: 0, ssia: 0}
   augment: {crop: 0.5, colour: 0.3}
+  prior_batch: 96
+  validations: 5
   clip_norm: 1.0
   half: true

@@ -21,6 +21,7 @@ from rtaformer.progress import console, track
 from rtaformer.training.corpus import Video
 from rtaformer.training.curves import Curves
 from rtaformer.training.losses import Losses
+from rtaformer.training.optimisers import optimisers
 from rtaformer.training.phases import Phase
 from rtaformer.training.run import Run, State
 from rtaformer.training.validation import validate
@@ -72,12 +73,12 @@ class Loop:
         self.gradients = torch.zeros(sum(sizes), device=self.network.device)
         for parameter, gradient in zip(self.parameters.values(), self.gradients.split(sizes), strict=True):
             parameter.grad = gradient.view_as(parameter)
-        self.optimizer = torch.optim.AdamW(
-            self.parameters.values(), weight_decay=self.settings.weight_decay, fused=True
-        )
+        self.optimisers = optimisers(self.parameters.values(), self.settings)
+        owners = {parameter: one for one in self.optimisers for parameter in one.param_groups[0]["params"]}
+        self.slots = {name: owners[parameter].state[parameter] for name, parameter in self.parameters.items()}
         for key, value in self.state.optimizer.items():
             name, slot = key.rsplit("/", 1)
-            self.optimizer.state[self.parameters[name]][slot] = value.to(self.network.device)
+            self.slots[name][slot] = value.to(self.network.device)
 
     def train(self) -> None:
         """Go on from `state` to the end of the phase, and leave the best weights in the network."""
@@ -101,7 +102,7 @@ class Loop:
         self.network.load_own(state.best)
         self.network.zero_grad()
         state.phase, state.step, state.best_score, state.best = state.phase + 1, 0, None, {}
-        self.optimizer.state.clear()
+        self.slots = {}
         self._save()
 
     def step(self, step: int) -> dict[str, float]:
@@ -124,8 +125,10 @@ class Loop:
                 f"the loss is not finite at step {step + 1} of the {self.phase.name} phase. The last checkpoint is "
                 f"intact; try a new run with a lower train.{self.phase.name}.learning_rate"
             )
-        self.optimizer.param_groups[0]["lr"] = learning_rate(step, self.settings)
-        self.optimizer.step()
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = learning_rate(step, self.settings)
+            with self._precision():
+                optimiser.step()
         return summed
 
     def _losses(self, step: int) -> Iterator[Losses]:
@@ -167,8 +170,6 @@ class Loop:
         if self.processes.is_main:
             self.state.weights = dict(self.network.own_parameters())
             self.state.optimizer = {
-                f"{name}/{slot}": value
-                for name, parameter in self.parameters.items()
-                for slot, value in self.optimizer.state.get(parameter, {}).items()
+                f"{name}/{slot}": value for name, slots in self.slots.items() for slot, value in slots.items()
             }
             self.run.save(self.state)

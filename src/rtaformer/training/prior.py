@@ -19,6 +19,9 @@ from rtaformer.training.views import View
 
 JITTER = 0.04
 """Each edge of a true box moves by about this share of the box, as a detector's would."""
+UNLISTED = 0.1
+"""The weight, as pictures with no ground, of a data set that never labels it. Some do show it, but they are
+what keeps the floor out of close-ups and from under tables."""
 
 
 class PriorLessons:
@@ -29,9 +32,10 @@ class PriorLessons:
             (heads.ground, heads.ground_index) if isinstance(heads, DetectorHeads) else (None, None)
         )
         self.lines = [line for lines in sets for line in lines]
-        # A data set that never labels the ground says nothing about where it is absent.
         knows = [any(self.ground_index in line.objects for line in lines) for lines in sets]
-        self.knows_ground = np.repeat(knows, [len(lines) for lines in sets])
+        self.trust = [
+            (1.0 if known else UNLISTED) * (line.size is not None) for lines, known in zip(sets, knows, strict=True) for line in lines
+        ]
         self.order = Order([len(lines) for lines in sets], (config.seed, 2))
 
     def losses(self, step: int) -> Losses:
@@ -45,10 +49,9 @@ class PriorLessons:
 
         losses = {}
         if self.ground is not None:
-            known = self.knows_ground[chosen] & [line.size is not None for line in lines]
-            people = targets.real & torch.from_numpy(known).to(targets.real.device)[:, None]
+            people = targets.real * torch.tensor([self.trust[index] for index in chosen], device=subjects.device)[:, None]
             is_ground = targets.real & (targets.objects == self.ground_index)
-            in_view, boxes = self.ground(subjects, targets.aspect[:, None])
+            in_view, boxes = self.ground(subjects, objects, (targets.real & ~is_ground).float(), targets.aspect[:, None])
             losses["ground"] = _ground_loss(in_view.float(), boxes.float(), targets, people, is_ground)
             # The prior will meet only the ground that this head draws.
             objects = torch.where(is_ground[..., None], boxes.detach(), objects)
@@ -65,10 +68,11 @@ class PriorLessons:
 
 def _ground_loss(in_view: Tensor, boxes: Tensor, targets: Targets, people: Tensor, is_ground: Tensor) -> Tensor:
     """Every labelled subject has ground in view if one of their own pairs is with it."""
-    theirs = (iou(targets.subject_boxes[:, :, None], targets.subject_boxes[:, None]) > 0.9) & is_ground[:, None]
+    same = (iou(targets.subject_boxes[:, :, None], targets.subject_boxes[:, None]) > 0.9) & targets.real[:, None]
+    theirs, once = same & is_ground[:, None], people / same.sum(-1).clamp(min=1)  # however many pairs they are in
     has, true = theirs.any(-1), take(targets.object_boxes, theirs.float().argmax(-1))
     error = (to_corners(boxes) - to_corners(true)).abs().sum(-1) + 1 - generalised_iou(boxes, true)
-    return _mean(_binary(in_view, has.float()), people) + _mean(error, people & has)
+    return _mean(_binary(in_view, has.float()), once) + _mean(error, once * has)
 
 
 def _jitter(boxes: Tensor, random: np.random.Generator) -> Tensor:
@@ -81,4 +85,4 @@ def _binary(logits: Tensor, truth: Tensor) -> Tensor:
 
 
 def _mean(values: Tensor, counted: Tensor) -> Tensor:
-    return (values * counted).sum() / counted.sum().clamp(min=1)
+    return (values * counted).sum() / counted.sum().clamp(min=1e-3)
