@@ -59,7 +59,7 @@ def edit_list(plain, path):
 
 def size_change(plain, path):
     ffmpeg("-i", plain, "-t", 1.5, *H264.split(), "a.ts")
-    ffmpeg("-ss", 1.5, "-i", plain, "-vf", "scale=80:60", *H264.split(), "b.ts")
+    ffmpeg("-ss", 1.5, "-i", plain, "-vf", "scale=80:60:flags=area+accurate_rnd", *H264.split(), "b.ts")
     path.write_bytes(path.with_name("a.ts").read_bytes() + path.with_name("b.ts").read_bytes())
 
 

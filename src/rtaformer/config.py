@@ -89,7 +89,7 @@ class TemporalConfig(Strict):
     motion: bool = False
     """Give the relation stream the boxes' motion and the seconds between frames."""
     track: bool = False
-    """Hand each query its own pair's queries from the reference frames."""
+    """Blend each prediction with its own pair's in the two reference frames, by learned weights."""
 
 
 class ModelConfig(Strict):

@@ -162,7 +162,7 @@ def decode(container: InputContainer, stream: av.VideoStream, faults: list[str])
             except av.FFmpegError as error:
                 note(str(error.strerror))
                 continue
-            if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
+            if any(frame.is_corrupt for frame in frames):
                 note("a frame is corrupt")
             yield from frames
     except av.FFmpegError as error:

@@ -55,7 +55,11 @@ near:
   title: Nearest references
   against: published
   changes: {model: {temporal: {past: 1, future: 1}}}
-plus:
-  title: RTAformer-plus
+track:
+  title: Nearest + track blending
+  against: near
+  changes: {model: {temporal: {track: true, past: 1, future: 1}}}
+all:
+  title: All of ours
   against: published
   changes: {model: {temporal: {align: true, change_head: true, motion: true, track: true, past: 1, future: 1}}}

@@ -17,8 +17,8 @@ class Dinov2(nn.Module):
         from transformers import Dinov2Config, Dinov2Model
 
         super().__init__()
-        self.layers = config.layers or (config.depth,)
-        self.width = config.width * len(self.layers)
+        self.layers = config.layers
+        self.width = config.width * max(1, len(self.layers))
         self.model = Dinov2Model(
             Dinov2Config(
                 hidden_size=config.width,
@@ -29,9 +29,10 @@ class Dinov2(nn.Module):
         )
 
     def forward(self, pixels: Tensor) -> Tensor:
-        states = self.model(pixels, output_hidden_states=True).hidden_states
-        # Token 0 is the class token, and the hidden states come without the final norm.
-        patches = torch.cat([self.model.layernorm(states[layer][:, 1:]) for layer in self.layers], -1)
+        out = self.model(pixels, output_hidden_states=bool(self.layers))
+        # The hidden states come without the final norm, and token 0 is the class token.
+        states = [self.model.layernorm(out.hidden_states[layer]) for layer in self.layers] or [out.last_hidden_state]
+        patches = torch.cat(states, -1)[:, 1:]
         return patches.reshape(pixels.shape[0], pixels.shape[2] // self.multiple, -1, self.width)
 
 

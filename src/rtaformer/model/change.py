@@ -3,10 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from rtaformer.model.align import align, same_pair
 from rtaformer.model.delta import Displacement
 from rtaformer.model.layers import mlp, squash, zero
-from rtaformer.model.tensors import Queries, best_objects, predicate_probabilities
+from rtaformer.model.tensors import Queries, predicate_probabilities
 from rtaformer.vocabulary import Vocabulary
 
 
@@ -42,26 +41,3 @@ class Motion(nn.Module):
         moves = current.subject_boxes - previous.subject_boxes, current.object_boxes - previous.object_boxes
         layout = 5 * torch.cat([*moves, current.object_boxes - current.subject_boxes], -1)
         return self.body(squash(torch.cat([layout, seconds[:, :, None].expand(-1, -1, layout.shape[2], -1)], -1)))
-
-
-class Track(nn.Module):
-    """A correction to each key query from its own pair in the two reference frames. Starts at zero.
-
-    DTA has to search the pooled references for a pair's other sightings; this looks them up.
-    """
-
-    def __init__(self, width: int, vocabulary: Vocabulary) -> None:
-        super().__init__()
-        self.vocabulary = vocabulary
-        self.body = mlp(3 * (width + len(vocabulary.predicates) + 1), 2 * width, width)
-        zero(self.body[-1])
-
-    def forward(self, frames: Queries) -> Tensor:
-        """[B, T, Q, ...] to [B, Q, D]."""
-        references = frames[:, 1:]
-        track = Queries.join(
-            [frames[:, :1], align(references, same_pair(frames[:, :1], references))], lambda p: torch.cat(p, 1)
-        )
-        said = 2 * predicate_probabilities(track.predicate_logits, self.vocabulary)
-        sure = 2 * best_objects(track.object_logits)[0][..., None]
-        return self.body(torch.cat([track.relation, said, sure], -1).transpose(1, 2).flatten(2))

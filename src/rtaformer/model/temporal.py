@@ -5,12 +5,13 @@ from torch import Tensor, nn
 
 from rtaformer.config import ModelConfig, SpatialConfig, TemporalConfig
 from rtaformer.model.align import align, same_index, same_pair
-from rtaformer.model.change import ChangeHead, Motion, Track
+from rtaformer.model.change import ChangeHead, Motion
 from rtaformer.model.delta import DeltaInjection, Displacement
 from rtaformer.model.geometry import take
 from rtaformer.model.heads import PairHeads, Pairs
 from rtaformer.model.layers import Layer, in_float32, zero
-from rtaformer.model.tensors import Queries, Refined, best_objects, predicate_probabilities
+from rtaformer.model.tensors import Prediction, Queries, Refined, best_objects, predicate_probabilities
+from rtaformer.model.track import Track
 from rtaformer.model.window import REFERENCES, Window
 from rtaformer.vocabulary import Vocabulary
 
@@ -86,8 +87,6 @@ class TemporalAggregation(nn.Module):
             relations = self.injection(relations, change, changed)
         if self.motion:
             relations = relations + self.motion(previous, frames, window.seconds)
-        if self.track:
-            relations = torch.cat([relations[:, :1] + self.track(frames)[:, None], relations[:, 1:]], 1)
         rank = relation_rank(references, change.rho[:, 1:], self.config.saliency, self.vocabulary)
 
         if self.config.streams == "joint":
@@ -99,5 +98,8 @@ class TemporalAggregation(nn.Module):
 
         unchanged = Pairs(key.subject_boxes, key.object_boxes, key.object_logits)
         pairs: Pairs = self.pair_heads(pair) if self.pair_heads else unchanged
-        predicate_logits = in_float32(self.predicate_head, relation) + key.prior_logits
-        return Refined(*pairs, predicate_logits, index[:, 0], change.rho[:, 0], change.trust[:, 0], change_logits)
+        prediction = Prediction(*pairs, in_float32(self.predicate_head, relation) + key.prior_logits)
+        if self.track:
+            prediction = self.track(prediction, frames)
+        signals = {"previous": index[:, 0], "rho": change.rho[:, 0], "trust": change.trust[:, 0]}
+        return Refined(**prediction.items(), **signals, change_logits=change_logits)

@@ -34,7 +34,9 @@ class PriorLessons:
         self.lines = [line for lines in sets for line in lines]
         knows = [any(self.ground_index in line.objects for line in lines) for lines in sets]
         self.trust = [
-            (1.0 if known else UNLISTED) * (line.size is not None) for lines, known in zip(sets, knows, strict=True) for line in lines
+            (1.0 if known else UNLISTED) * (line.size is not None)
+            for lines, known in zip(sets, knows, strict=True)
+            for line in lines
         ]
         self.order = Order([len(lines) for lines in sets], (config.seed, 2))
 
@@ -49,9 +51,13 @@ class PriorLessons:
 
         losses = {}
         if self.ground is not None:
-            people = targets.real * torch.tensor([self.trust[index] for index in chosen], device=subjects.device)[:, None]
+            people = (
+                targets.real * torch.tensor([self.trust[index] for index in chosen], device=subjects.device)[:, None]
+            )
             is_ground = targets.real & (targets.objects == self.ground_index)
-            in_view, boxes = self.ground(subjects, objects, (targets.real & ~is_ground).float(), targets.aspect[:, None])
+            in_view, boxes = self.ground(
+                subjects, objects, (targets.real & ~is_ground).float(), targets.aspect[:, None]
+            )
             losses["ground"] = _ground_loss(in_view.float(), boxes.float(), targets, people, is_ground)
             # The prior will meet only the ground that this head draws.
             objects = torch.where(is_ground[..., None], boxes.detach(), objects)

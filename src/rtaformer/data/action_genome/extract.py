@@ -44,7 +44,9 @@ def constant_rate(container: InputContainer, stream: av.VideoStream, faults: lis
     for frame in decode(container, stream, faults):
         late = 0.0 if frame.pts is None else (frame.time - start) * rate - written
         late += 2**-17 if late >= 0 else -(2**-17)  # keeps exact halves from rounding either way
-        ahead = late + 1
+        # ffmpeg, up to version 5 at least, knows an MP4 frame's own length only if frames are not reordered.
+        length = 0 if stream.codec_context.has_b_frames else (frame.duration or 0) * (frame.time_base or 0)
+        ahead = late + max(1, round(length * rate))
         copies = 0 if ahead < -1.1 else round(ahead) if ahead > 1.1 else 1
         of_last = round(late - 0.6) if late > 1.1 else 0
         for copy in range(copies):

@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -61,7 +62,8 @@ class Clip:
 def simulate(out: Path, videos: int, seed: int) -> None:
     """Write a data set: of every ten clips seven are `train`, one is `val` and two are `test`."""
     lines: dict[str, list[str]] = {}
-    with new_folder(out) as folder, ProcessPoolExecutor() as pool:
+    # Not fork: a child would inherit the locks of FFmpeg's and PyTorch's threads, and could wait on them for ever.
+    with new_folder(out) as folder, ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         made = pool.map(partial(_make, folder, seed), range(videos))
         for number, labels in enumerate(track(made, "Simulating", videos)):
             lines.setdefault(_SPLITS[number % len(_SPLITS)], []).extend(labels)
