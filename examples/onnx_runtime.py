@@ -30,10 +30,7 @@ def predict(folder: Path, frames: np.ndarray, aspect: float) -> Iterator[dict[st
         ] or [key]
         window = np.array([key, near[0], near[-1]])
         before = np.maximum(window - 1, 0)
-        seconds = np.stack([window - key, window - before], 1).astype(np.float32) * config["interval"]
-        values = refine.run(
-            None, {"current": queries[window][None], "before": queries[before][None], "seconds": seconds[None]}
-        )
+        values = refine.run(None, {"current": queries[window][None], "before": queries[before][None]})
         yield {output.name: value[0] for output, value in zip(refine.get_outputs(), values, strict=True)}
 
 

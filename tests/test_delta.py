@@ -58,11 +58,10 @@ def test_identical_frames_change_nothing_and_have_finite_gradients():
 
 def test_a_first_frame_has_no_displacement():
     frames = [random_queries(3) for _ in range(2)]
-    window = Window.gather([0, 1, 1], frames.__getitem__, float)
+    window = Window.gather([0, 1, 1], frames.__getitem__)
     change = Displacement.between(window.previous, window.current)
     assert not change.d[0, 0].any()
     assert torch.equal(change.d[0, 1], frames[1].relation - frames[0].relation)
-    assert window.seconds.tolist() == [[[0, 0], [1, 1], [1, 1]]]
 
 
 @pytest.mark.parametrize("confidences", [(0.0, 0.9), (0.9, 0.0)])

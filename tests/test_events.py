@@ -41,7 +41,7 @@ APPEARS = (0, 0, "absent", "present")
         ("hh..tt", [APPEARS, (2, 0, "holding", "touching")]),
         ("hhwtt", [APPEARS, (1, 0, "holding", "wiping"), (1.5, 0, "wiping", "touching")]),
         ("..h......", []),
-        ("hh....hh", [APPEARS, (1, 0, "present", "absent"), (3, 1, "absent", "present")]),
+        ("hh......hh", [APPEARS, (1, 0, "present", "absent"), (4, 1, "absent", "present")]),
     ],
 )
 def test_events(story, expected):

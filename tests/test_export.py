@@ -41,7 +41,7 @@ def assert_engines_agree(exported, eager, batches):
         aspect = torch.full((len(pixels),), 1.5)
         queries, last = eager.parse(pixels, aspect), len(pixels) - 1
         assert_close(exported.parse(pixels, aspect), queries)
-        window = Window.cat([Window.gather([key, 0, last], queries.__getitem__, float) for key in range(last + 1)])
+        window = Window.cat([Window.gather([key, 0, last], queries.__getitem__) for key in range(last + 1)])
         assert_close(exported.refine(window), eager.refine(window))
 
 
@@ -105,7 +105,7 @@ def test_a_model_is_prepared_once_and_again_when_it_changes(tmp_path, monkeypatc
     config = model / "config.json"
     config.write_text(config.read_text().replace('"interval": 1.0', '"interval": 2.0'))
     assert Predictor.load(model, "cpu").config.interval == 2 and len(made) == 2
-    assert len(list((tmp_path / "cache/prepared").iterdir())) == 1
+    assert len(list((tmp_path / "cache/prepared").glob("[!.]*"))) == 1
 
 
 def test_a_cache_that_cannot_be_written_only_costs_speed(tmp_path, monkeypatch):
@@ -136,11 +136,11 @@ def test_bfloat16_keeps_queries_and_scores_in_float32(tiny_network):
 
 def test_parse_and_refine_never_wait_for_the_device(tiny_network):
     """Reading a value on the host would break the graph."""
-    network = stirred(tiny_network("model.temporal={align: true, change_head: true, motion: true}"))
+    network = stirred(tiny_network("model.temporal={align: true, change_head: true, track: true}"))
     pixels = torch.randint(256, (3, 3, 42, 56), dtype=torch.uint8)
     with torch.no_grad():
         queries = torch.compile(network.parse, backend="eager", fullgraph=True)(pixels)
-        window = Window.gather([1, 0, 2], queries.__getitem__, float)
+        window = Window.gather([1, 0, 2], queries.__getitem__)
         refined = torch.compile(network.refine, backend="eager", fullgraph=True)(window)
         torch.testing.assert_close(refined.items(), network.refine(window).items())
         torch.testing.assert_close(queries.items(), network.parse(pixels).items())

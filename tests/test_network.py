@@ -10,11 +10,13 @@ from safetensors.torch import load_file, save_file
 from rtaformer import hub
 from rtaformer.checkpoint import load_model, save_model
 from rtaformer.errors import InputError
+from rtaformer.model.coco import class_map
 from rtaformer.model.network import Network, normalise
 from rtaformer.model.pretrained import borrow
 from rtaformer.model.tensors import Features
 from rtaformer.recipes import PRESETS, load_recipe
 from rtaformer.training.warm import DETR
+from rtaformer.vocabulary import Vocabulary
 
 
 @pytest.mark.parametrize(("preset", "millions"), [("rtaformer-b", 123.8), ("oed-b", 126.8)])
@@ -138,3 +140,23 @@ def test_a_recipe_as_people_type_it(tmp_path):
     (tmp_path / "mine.yaml").write_bytes(b"\xef\xbb\xbftrain:\r\n  temporal:\r\n    learning_rate: 3e-4\r\n")
     phase = load_recipe("mine.yaml").train.temporal
     assert (phase.learning_rate, phase.views) == (3e-4, 1)
+
+
+def test_coco_classes_map_by_the_checkpoints_own_names():
+    names = json.loads((hub.fetch(DETR.backbone.id) / hub.CONFIG).read_text())["id2label"]
+    objects = ["Toothbrush", "hot dog", "food", "cell phone", "table", "bicycle", "window"]
+    table = class_map(Vocabulary(objects=objects, families=[{"name": "f", "predicates": ["p"]}]))
+    found = {
+        name: [names[str(index)] for index in table[:, n].nonzero().flatten().tolist()]
+        for n, name in enumerate(objects)
+    }
+    foods = ["banana", "apple", "orange", "broccoli", "carrot", "pizza", "donut", "cake"]
+    assert list(found.values()) == [
+        ["toothbrush"],
+        ["hot dog"],
+        foods,
+        ["cell phone"],
+        ["dining table"],
+        ["bicycle"],
+        [],
+    ]

@@ -5,9 +5,13 @@ import shutil
 
 import pytest
 import torch
-from helpers import line, read, true_pair, write
+from helpers import graph, line, read, true_pair, write
 from PIL import Image
 from safetensors.torch import load_file
+
+from rtaformer.checkpoint import load_own_parts
+from rtaformer.training.targets import Targets
+from rtaformer.vocabulary import ACTION_GENOME
 
 VOCABULARY = {
     "subject": "cuisinière",
@@ -156,3 +160,17 @@ def test_check_lists_every_problem_with_its_line(cli, clip, tmp_path):
         assert any(f"train.jsonl, line {number}:" in row and cause in row for row in result.err.splitlines()), cause
     assert "test.jsonl, line 1: 'v' is in train too" in result.err
     assert Image.open(tmp_path / "sheet.png").width > 640
+
+
+def test_the_starter_learns_from_boxes_alone_and_refuses_objects_that_it_cannot_see(cli, kitchen, tmp_path):
+    assert "will never find crème brûlée" in cli("train", "starter", "--data", kitchen, "--out", "run").err
+    write(tmp_path / "boxes/train.jsonl", [line(true_pair(contacting=["wiping"], spatial=None)) | {"size": None}])
+    assert (
+        cli("train", "starter", "--data", "boxes", "--out", "run", "--steps", 40, "--set=train.prior_batch=4").status
+        == 0
+    )
+    network, targets = load_own_parts(tmp_path / "run/model").eval(), Targets.of([graph(true_pair(), size=None)])
+    logits = network.prior(
+        targets.subject_boxes, targets.object_boxes, targets.objects, targets.aspect[:, None]
+    ).predicate_logits
+    assert ACTION_GENOME.predicates[9 + logits[0, 0, 9:].argmax()] == "wiping"

@@ -31,7 +31,7 @@ def assert_same(first, second, tolerance=1e-5):
 
 @pytest.mark.parametrize("count", [1, 2, 14])
 @pytest.mark.parametrize(
-    "design", ["{}", "{future: 0}", "{streams: joint}", "{past: 1, future: 2, align: true, motion: true}", "null"]
+    "design", ["{}", "{future: 0}", "{streams: joint}", "{past: 1, future: 2, align: true, track: true}", "null"]
 )
 def test_streaming_equals_batch(tiny_network, design, count):
     network, frames = stirred(tiny_network(f"model.temporal={design}")), noise(count)
@@ -43,9 +43,7 @@ def test_streaming_equals_batch(tiny_network, design, count):
     with torch.no_grad():
         parsed = network.parse(torch.cat([to_pixels(Image.fromarray(frame), config)[0] for frame in frames]))
         chosen = [outermost(key, count, config.temporal) if config.temporal else [key] for key in range(count)]
-        batch = network.refine(
-            Window.cat([Window.gather(some, parsed.__getitem__, lambda index: index / 2) for some in chosen])
-        )
+        batch = network.refine(Window.cat([Window.gather(some, parsed.__getitem__) for some in chosen]))
     assert len(streamed) == count
     for key, graph in enumerate(streamed):
         assert_same(graph, to_graph(batch[key], config.vocabulary, (50, 30), video="", frame=key, time=key / 2))

@@ -53,21 +53,21 @@ def test_references(key, frames, future, expected):
         "{}",
         "{streams: joint, injection: none}",
         "{streams: relation}",
-        "{align: true, change_head: true, motion: true, track: true}",
+        "{align: true, change_head: true, track: true}",
     ],
 )
 def test_phase_two_starts_as_the_identity(tiny_network, design):
     network = tiny_network(f"model.temporal={design}")
     network.start_temporal()
     frames = network.parse(torch.randint(256, (3, 3, 42, 56), dtype=torch.uint8))
-    refined = network.refine(Window.gather([1, 0, 2], frames.__getitem__, float))
+    refined = network.refine(Window.gather([1, 0, 2], frames.__getitem__))
     for name in ("subject_boxes", "object_boxes", "object_logits", "predicate_logits"):
         torch.testing.assert_close(getattr(refined, name)[0], getattr(frames, name)[1])
 
 
 def test_boxes_come_from_the_instance_stream_and_predicates_from_the_relation_stream(tiny_network):
     network = stirred(tiny_network())
-    window = Window(random_queries(1, 3, 8), random_queries(1, 3, 8), torch.zeros(1, 3, 2))
+    window = Window(random_queries(1, 3, 8), random_queries(1, 3, 8))
     plain = network.refine(window)
     other_past = network.refine(replace(window, previous=replace(window.previous, relation=torch.randn(1, 3, 8, 32))))
     other_pairs = network.refine(replace(window, current=replace(window.current, pair=torch.randn(1, 3, 8, 32))))

@@ -86,8 +86,6 @@ class TemporalConfig(Strict):
     """Subtract the previous frame's query that holds the same pair, whatever its index."""
     change_head: bool = False
     """Predict which families changed, and gate the injection by that."""
-    motion: bool = False
-    """Give the relation stream the boxes' motion and the seconds between frames."""
     track: bool = False
     """Blend each prediction with its own pair's in the two reference frames, by learned weights."""
 

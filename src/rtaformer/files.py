@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,7 +45,7 @@ def read_versioned(path: Path, known: int, what: str) -> dict[str, Any]:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a name to write a file or a new folder to. It becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name[:50]}.{os.getpid()}.part")
+    draft = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.part")
     try:
         yield draft
         draft.replace(path)
@@ -78,4 +79,9 @@ def write_json(path: Path, data: Any) -> None:
 
 def relative_path(path: Path, folder: Path) -> str:
     """How a label or prediction file in `folder` names `path`."""
-    return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    return printable(Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix())
+
+
+def printable(name: str) -> str:
+    """A file's name need not be valid text."""
+    return name.encode(errors="replace").decode()

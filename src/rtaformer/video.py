@@ -1,5 +1,6 @@
 """Reads a video, a picture or a folder of pictures as upright RGB frames, in order, one at a time."""
 
+import math
 import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -14,6 +15,7 @@ from av.stream import Disposition
 from PIL import Image, ImageOps
 
 from rtaformer.errors import InputError, PartlyRead
+from rtaformer.files import printable
 
 MAX_SIDE = 8192
 PICTURE_SUFFIXES = {".avif", ".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
@@ -36,8 +38,7 @@ def is_picture(path: Path) -> bool:
 
 def input_name(path: Path) -> str:
     """What the outputs for this input are called."""
-    name = path.resolve().name if path.is_dir() else path.stem
-    return name.encode(errors="replace").decode() or "frames"  # A file's name need not be valid text.
+    return printable(path.resolve().name if path.is_dir() else path.stem) or "frames"
 
 
 def read_frames(path: Path, folder_fps: float | None = None) -> Generator[Frame, None, None]:
@@ -92,12 +93,14 @@ def video_stream(path: Path, container: InputContainer) -> av.VideoStream:
     return streams[0]
 
 
-def duration(path: Path) -> float | None:
-    """The seconds that a video's header claims: a hint for progress bars, no more."""
+def expected_samples(path: Path, interval: float, folder_fps: float | None) -> int | None:
+    """For progress bars, and no more: a video's header may be wrong, or silent."""
+    if path.is_dir():
+        return math.ceil(sum(1 for _ in _folder_frames(path, None)) / max(1, interval * (folder_fps or 0)))
     if not path.is_file() or is_picture(path):
         return None
     with open_video(path) as container:
-        return container.duration / av.time_base if container.duration else None
+        return math.ceil(container.duration / av.time_base / interval) if container.duration else None
 
 
 def fit(size: tuple[int, int], longest: int) -> tuple[int, int]:

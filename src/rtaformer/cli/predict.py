@@ -11,7 +11,7 @@ from rtaformer.errors import InputError
 if TYPE_CHECKING:
     from rtaformer.jobs.outputs import Options
 
-DEMO_SEED, DEMO_CLIP, DEMO_SECONDS = 2026, 0, 24
+DEMO_SEED, DEMO_CLIP, DEMO_SECONDS = 2026, 29, 24
 
 
 def predict(

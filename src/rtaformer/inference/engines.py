@@ -72,7 +72,7 @@ class OnnxEngine:
         return Queries.unpack(torch.from_numpy(packed), self.config)
 
     def refine(self, window: Window) -> Refined:
-        inputs = {"current": window.current.pack(), "before": window.previous.pack(), "seconds": window.seconds}
+        inputs = {"current": window.current.pack(), "before": window.previous.pack()}
         names = [
             output.name for output in self._refine.get_outputs() if output.name in {f.name for f in fields(Refined)}
         ]

@@ -27,12 +27,9 @@ class _Parse(nn.Module):
 
 
 class _Refine(_Parse):
-    def outputs(self, current: Tensor, previous: Tensor, seconds: Tensor) -> dict[str, Tensor]:
+    def outputs(self, current: Tensor, previous: Tensor) -> dict[str, Tensor]:
         config = self.network.config
-        refined = self.network.refine(
-            Window(Queries.unpack(current, config), Queries.unpack(previous, config), seconds)
-        )
-        refined.rho = refined.rho + 0 * seconds[:, 0, :1]
+        refined = self.network.refine(Window(Queries.unpack(current, config), Queries.unpack(previous, config)))
         scores, objects = best_objects(refined.object_logits)
         predicates = predicate_probabilities(refined.predicate_logits, config.vocabulary)
         return {"scores": scores, "objects": objects, "predicates": predicates, **refined.items()}
@@ -47,7 +44,7 @@ def export(network: Network, out: Path) -> None:
     parse, refine = _Parse(network).eval(), _Refine(network).eval()
     pixels = {"pixels": torch.zeros(2, 3, 112, 140, dtype=torch.uint8), "aspect": torch.ones(2)}
     queries = parse(*pixels.values())[:, None].expand(-1, 3, -1, -1)
-    window = {"current": queries.clone(), "before": queries.clone(), "seconds": torch.zeros(2, 3, 2)}
+    window = {"current": queries.clone(), "before": queries.clone()}
     with new_folder(out) as folder:
         _write(parse, pixels, ["queries"], folder / PARSE)
         _write(refine, window, list(refine.outputs(*window.values())), folder / REFINE)

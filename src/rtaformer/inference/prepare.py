@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import torch
+from filelock import FileLock
 
 from rtaformer import hub
 from rtaformer.checkpoint import load_model
@@ -52,8 +53,10 @@ def _prepared(folder: Path) -> Path:
         with path.open("rb") as file:
             key.update(hashlib.file_digest(file, "sha256").digest())
     prepared = cache_folder() / key.hexdigest()[:32]
-    if not prepared.exists():
-        _prepare(folder, prepared)
+    prepared.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(prepared.parent / ".lock"):  # Several processes may start at once.
+        if not prepared.exists():
+            _prepare(folder, prepared)
     prepared.touch()
     for old in sorted(prepared.parent.glob("[!.]*"), key=lambda path: -path.stat().st_mtime)[KEPT:]:
         shutil.rmtree(old, ignore_errors=True)

@@ -122,23 +122,19 @@ class Stream:
         if not keys:
             return []
         chosen = (outermost(key, self._parsed, temporal) if temporal else [key] * 3 for key in keys)
-        windows = [Window.gather(frames, lambda index: self._held[index].queries, self._time) for frames in chosen]
+        windows = [Window.gather(frames, lambda index: self._held[index].queries) for frames in chosen]
         refined = self._engine.refine(Window.cat(windows)).to(torch.device("cpu"))  # a batch's one wait for the device
         for row, key in enumerate(keys):
             frame, time, size, _ = self._held[key]
             graph = to_graph(
                 refined[row], self._engine.config.vocabulary, size, video=self._video, frame=frame, time=time
             )
-            graph = self._tracker.update(graph, self._time(key))
+            graph = self._tracker.update(graph, key * self._sampler.interval if time is None else time)
             graphs.append(graph.select(graph.distinct(self._threshold)) if self._threshold else graph)
         # The oldest reference needs the frame before it too.
         self._given, oldest = end, end - (temporal.past if temporal else 0) - 1
         self._held = {index: parsed for index, parsed in self._held.items() if index >= oldest}
         return graphs
-
-    def _time(self, index: int) -> float:
-        time = self._held[index].time
-        return index * self._sampler.interval if time is None else time
 
 
 def _as_picture(frame: Any) -> Image.Image:

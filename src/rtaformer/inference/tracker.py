@@ -10,7 +10,7 @@ from rtaformer.boxes import Floats, Ints, iou
 from rtaformer.graph import NO_ID, Event, SceneGraph
 from rtaformer.inference.events import PairState
 
-PATIENCE_FRAMES, PATIENCE_SECONDS = 3, 1.5
+PATIENCE_FRAMES, PATIENCE_SECONDS = 3, 2.5
 """A pair has left once it has been missed for longer than both."""
 FAINT = 0.5
 """A sighting with this share of the threshold keeps a pair alive, but cannot start one."""

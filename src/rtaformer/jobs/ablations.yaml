@@ -47,10 +47,6 @@ change:
   title: Align + change head
   against: align
   changes: {model: {temporal: {align: true, change_head: true}}}
-motion:
-  title: Align + geometry and time
-  against: align
-  changes: {model: {temporal: {align: true, motion: true}}}
 near:
   title: Nearest references
   against: published
@@ -59,7 +55,7 @@ track:
   title: Nearest + track blending
   against: near
   changes: {model: {temporal: {track: true, past: 1, future: 1}}}
-all:
-  title: All of ours
+plus:
+  title: RTAformer-plus
   against: published
-  changes: {model: {temporal: {align: true, change_head: true, motion: true, track: true, past: 1, future: 1}}}
+  changes: {model: {temporal: {align: true, change_head: true, track: true, past: 1, future: 1}}}

@@ -132,18 +132,14 @@ def _live(predictor: Predictor, pictures: Sequence[Image.Image]) -> dict[str, An
 
 def _recompute(engine: Engine, pictures: Sequence[Image.Image], frames: list[int]) -> Any:
     config = engine.config
-    window = Window.gather(
-        frames,
-        lambda index: engine.parse(*to_pixels(pictures[index], config))[0],
-        lambda index: index * config.interval,
-    )
+    window = Window.gather(frames, lambda index: engine.parse(*to_pixels(pictures[index], config))[0])
     return to_graph(engine.refine(window)[0], config.vocabulary, (1, 1), video="", frame=0, time=None).predicates
 
 
 def _three_frames(engine: Engine, pictures: Sequence[Image.Image], frames: list[int]) -> None:
     """OED's amount of work: the key frame and its references, and not the frames before them that TADI needs."""
     parsed = [engine.parse(*to_pixels(pictures[index], engine.config))[0] for index in frames]
-    engine.refine(Window.gather([0, 1, 2], parsed.__getitem__, float))
+    engine.refine(Window.gather([0, 1, 2], parsed.__getitem__))
 
 
 @torch.inference_mode()

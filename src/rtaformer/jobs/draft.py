@@ -12,6 +12,7 @@ from rtaformer.graph import SceneGraph
 from rtaformer.inference.predictor import Predictor
 from rtaformer.jobs.outputs import Options, choose_names
 from rtaformer.progress import track
+from rtaformer.video import expected_samples
 
 NOTICE = """# Model-labelled draft
 
@@ -41,7 +42,9 @@ def draft(predictor: Predictor, model: str, inputs: Sequence[Path], out: Path, o
     def label(path: Path, name: str) -> Iterator[str]:
         graphs = predictor.predict(path, fps=options.fps, threshold=options.threshold, folder_fps=options.folder_fps)
         try:
-            for graph in track(graphs, name):
+            for graph in track(
+                graphs, name, expected_samples(path, predictor.interval(options.fps), options.folder_fps)
+            ):
                 yield format_line(replace(as_label(graph), video=name), labels=True, source=relative_path(path, out))
         except InputError as fault:
             faults.append(fault)

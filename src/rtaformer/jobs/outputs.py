@@ -21,7 +21,7 @@ from rtaformer.report.events_csv import write_events
 from rtaformer.report.render import render
 from rtaformer.report.spans import Timeline
 from rtaformer.report.viewer import write_viewer
-from rtaformer.video import Frame, duration, input_name, read_frames
+from rtaformer.video import Frame, expected_samples, input_name, read_frames
 
 PREVIEW_SIDE, PREVIEW_FPS = 640, 15
 SUFFIXES = (".jsonl", ".events.csv", ".html", ".preview.mp4", ".render.mp4")
@@ -63,14 +63,12 @@ def predict_to_files(
     vocabulary, interval = predictor.config.vocabulary, predictor.interval(options.fps)
     timeline, source, faults = Timeline(vocabulary, interval), relative_path(path, out), list[PartlyRead]()
     lines_path, events_path, page_path, preview_path, render_path = (out / f"{name}{suffix}" for suffix in SUFFIXES)
-    seconds = duration(path)
+    expected = expected_samples(path, interval, options.folder_fps)
 
     def lines(write_preview: Write) -> Iterator[str]:
         frames = _previewed(read_frames(path, options.folder_fps), write_preview, interval)
         try:
-            for graph in track(
-                stream.run(stream.sample(frames)), name, round(seconds / interval + 0.5) if seconds else None
-            ):
+            for graph in track(stream.run(stream.sample(frames)), name, expected):
                 timeline.add(graph)
                 yield format_line(graph, source=source)
         except PartlyRead as fault:
@@ -92,7 +90,9 @@ def predict_to_files(
         else:
             preview.replace(preview_path)
     if options.render:
-        render(render_path, track(read_frames(path, options.folder_fps), f"Rendering {name}"), shown(), interval)
+        render(
+            render_path, read_frames(path, options.folder_fps), track(shown(), "Rendering", timeline.frames), interval
+        )
     return timeline, next(iter(faults), None)
 
 

@@ -86,7 +86,7 @@ def stage_times(engine: Engine, video: Path, count: int) -> dict[str, float]:
             with watch("parse"):
                 queries = engine.parse(*inputs)
             with watch("temporal"):
-                refined = engine.refine(Window.gather([0, 0, 0], queries.__getitem__, float))
+                refined = engine.refine(Window.gather([0, 0, 0], queries.__getitem__))
             with watch("output"):
                 graph = tracker.update(
                     to_graph(refined[0], config.vocabulary, picture.size, video="", frame=index, time=0.0), index
@@ -106,5 +106,5 @@ def gflops(config: ModelConfig, pictures: Sequence[Image.Image]) -> float:
     # The counter does not see into the CPU's fused attention.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         queries = network.parse(*to_pixels(pictures[0], config))
-        network.refine(Window.gather([0, 0, 0], queries.__getitem__, float))
+        network.refine(Window.gather([0, 0, 0], queries.__getitem__))
     return counter.get_total_flops() / 1e9

@@ -1,10 +1,10 @@
-"""What else the relation stream can be told about change. None of it is in the paper."""
+"""The change head: learn what a change looks like, from labels that already show it. Not in the paper."""
 
 import torch
 from torch import Tensor, nn
 
 from rtaformer.model.delta import Displacement
-from rtaformer.model.layers import mlp, squash, zero
+from rtaformer.model.layers import mlp
 from rtaformer.model.tensors import Queries, predicate_probabilities
 from rtaformer.vocabulary import Vocabulary
 
@@ -27,17 +27,3 @@ class ChangeHead(nn.Module):
         )
         parts = change.d.abs(), current.relation, kept, moved, change.rho[..., None], change.trust[..., None]
         return self.body(torch.cat(parts, -1)) + self.direct * (moved - kept)
-
-
-class Motion(nn.Module):
-    """Where the boxes went since the frame before, and when the frame is. Starts at zero."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.body = mlp(14, width, width)
-        zero(self.body[-1])
-
-    def forward(self, previous: Queries, current: Queries, seconds: Tensor) -> Tensor:
-        moves = current.subject_boxes - previous.subject_boxes, current.object_boxes - previous.object_boxes
-        layout = 5 * torch.cat([*moves, current.object_boxes - current.subject_boxes], -1)
-        return self.body(squash(torch.cat([layout, seconds[:, :, None].expand(-1, -1, layout.shape[2], -1)], -1)))

@@ -5,57 +5,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rtaformer.config import ModelConfig
+from rtaformer.model.coco import COCO_CLASSES, COCO_PERSON, class_map
 from rtaformer.model.geometry import take
 from rtaformer.model.heads import Pairs
 from rtaformer.model.layers import mlp
 from rtaformer.model.prior import Ground, Guess, PairPrior
 from rtaformer.model.tensors import best_objects, predicate_probabilities
-from rtaformer.vocabulary import Vocabulary
-
-COCO_CLASSES, COCO_PERSON = 92, 1
-# COCO's category id, its name, and Action Genome's where that differs.
-_COCO = {
-    27: ("backpack", "bag"),
-    31: ("handbag", "bag"),
-    33: ("suitcase", "bag"),
-    44: ("bottle", "cup/glass/bottle"),
-    46: ("wine glass", "cup/glass/bottle"),
-    47: ("cup", "cup/glass/bottle"),
-    51: ("bowl", "dish"),
-    52: ("banana", "food"),
-    53: ("apple", "food"),
-    54: ("sandwich",),
-    55: ("orange", "food"),
-    56: ("broccoli", "food"),
-    57: ("carrot", "food"),
-    58: ("hot dog", "food"),
-    59: ("pizza", "food"),
-    60: ("donut", "food"),
-    61: ("cake", "food"),
-    62: ("chair",),
-    63: ("couch", "sofa/couch"),
-    65: ("bed",),
-    67: ("dining table", "table"),
-    72: ("tv", "television"),
-    73: ("laptop",),
-    77: ("cell phone", "phone/camera"),
-    82: ("refrigerator",),
-    84: ("book",),
-}
 
 PEOPLE = 16
 """An object chooses its subject among this many of the likeliest people."""
 DOUBT = 4
 """A person's probability counts to this power in that choice, so a faint detection cannot win by being near."""
-
-
-def class_map(vocabulary: Vocabulary) -> Tensor:
-    """[COCO_CLASSES, C], 1 where a COCO class counts towards an object of ours."""
-    table = torch.zeros(COCO_CLASSES, len(vocabulary.objects))
-    for category, names in _COCO.items():
-        found = [index for index in map(vocabulary.object_names.find, names) if index is not None]
-        table[category, found[:1]] = 1
-    return table
 
 
 class DetectorHeads(nn.Module):

@@ -22,11 +22,6 @@ def in_float32(module: nn.Module, x: Tensor) -> Tensor:
         return module(x.float())
 
 
-def squash(x: Tensor) -> Tensor:
-    """asinh, which the ONNX exporter lacks: linear near zero, and logarithmic far from it."""
-    return x.sign() * (x.abs() + (x.square() + 1).sqrt()).log()
-
-
 def zero(layer: nn.Module) -> None:
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)

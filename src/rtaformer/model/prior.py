@@ -7,10 +7,15 @@ from torch import Tensor, nn
 
 from rtaformer.config import PriorConfig
 from rtaformer.model.geometry import TINY, area, from_corners, intersection, to_corners
-from rtaformer.model.layers import mlp, squash
+from rtaformer.model.layers import mlp
 from rtaformer.vocabulary import Vocabulary
 
 GEOMETRY = 16
+
+
+def _squash(x: Tensor) -> Tensor:
+    """asinh, which the ONNX exporter lacks: linear near zero, and logarithmic far from it."""
+    return x.sign() * (x.abs() + (x.square() + 1).sqrt()).log()
 
 
 def pair_geometry(subject: Tensor, thing: Tensor, aspect: Tensor) -> Tensor:
@@ -34,7 +39,7 @@ def pair_geometry(subject: Tensor, thing: Tensor, aspect: Tensor) -> Tensor:
     ]
     ratios = [sw / sh, ow / oh, ow / sw, oh / sh]
     overlaps = [shared / area(subject), shared / area(thing), shared / (area(subject) + area(thing) - shared)]
-    parts = squash(2 * torch.stack(offsets, -1)), torch.stack(ratios, -1).log(), 2 * torch.stack(overlaps, -1)
+    parts = _squash(2 * torch.stack(offsets, -1)), torch.stack(ratios, -1).log(), 2 * torch.stack(overlaps, -1)
     return torch.cat(parts, -1)
 
 

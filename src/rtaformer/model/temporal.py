@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from rtaformer.config import ModelConfig, SpatialConfig, TemporalConfig
 from rtaformer.model.align import align, same_index, same_pair
-from rtaformer.model.change import ChangeHead, Motion
+from rtaformer.model.change import ChangeHead
 from rtaformer.model.delta import DeltaInjection, Displacement
 from rtaformer.model.geometry import take
 from rtaformer.model.heads import PairHeads, Pairs
@@ -66,7 +66,6 @@ class TemporalAggregation(nn.Module):
             if head:
                 zero(head)  # until `Network.start_temporal`
         self.change_head = ChangeHead(width, self.vocabulary) if self.config.change_head else None
-        self.motion = Motion(width) if self.config.motion else None
         self.track = Track(width, self.vocabulary) if self.config.track else None
 
     def forward(self, window: Window) -> Refined:
@@ -85,8 +84,6 @@ class TemporalAggregation(nn.Module):
             change_logits, changed = logits[:, 0], logits.amax(-1).sigmoid()
         if self.injection:
             relations = self.injection(relations, change, changed)
-        if self.motion:
-            relations = relations + self.motion(previous, frames, window.seconds)
         rank = relation_rank(references, change.rho[:, 1:], self.config.saliency, self.vocabulary)
 
         if self.config.streams == "joint":

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
 
 from rtaformer.config import TemporalConfig
 from rtaformer.model.tensors import Queries
@@ -32,27 +31,20 @@ class Window:
     """[B, T, Q, ...]"""
     previous: Queries
     """[B, T, Q, ...]"""
-    seconds: Tensor
-    """[B, T, 2] each frame's time from the key frame, and from the frame before it."""
 
     @classmethod
-    def gather(cls, frames: Sequence[int], parsed: Callable[[int], Queries], time: Callable[[int], float]) -> "Window":
+    def gather(cls, frames: Sequence[int], parsed: Callable[[int], Queries]) -> "Window":
         """One clip's window. A video's first frame comes after itself, so it has no displacement."""
         before = [max(frame - 1, 0) for frame in frames]
         queries = {frame: parsed(frame) for frame in sorted({*frames, *before})}
-        current, previous = (Queries.join([queries[frame] for frame in side])[None] for side in (frames, before))
-        seconds = [(time(a) - time(frames[0]), time(a) - time(b)) for a, b in zip(frames, before, strict=True)]
-        return cls(
-            current, previous, torch.tensor([seconds], dtype=torch.float32).to(current.pair.device, non_blocking=True)
-        )
+        return cls(*(Queries.join([queries[frame] for frame in side])[None] for side in (frames, before)))
 
     @classmethod
     def cat(cls, windows: Sequence["Window"]) -> "Window":
         return cls(
             Queries.join([window.current for window in windows], torch.cat),
             Queries.join([window.previous for window in windows], torch.cat),
-            torch.cat([window.seconds for window in windows]),
         )
 
     def to(self, device: torch.device) -> "Window":
-        return Window(self.current.to(device), self.previous.to(device), self.seconds.to(device))
+        return Window(self.current.to(device), self.previous.to(device))

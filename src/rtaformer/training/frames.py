@@ -56,13 +56,7 @@ class Frames:
         return self.network.read(self.features([(graph, view)]))[-1][0]
 
     def window(self, clip: Clip, parse: Parse) -> Window:
-        def time(frame: int) -> float:
-            labelled = clip.video[frame].time
-            return frame * self.network.config.interval if labelled is None else labelled
-
-        return Window.gather(clip.frames, lambda frame: parse(clip.video[frame], clip.view), time).to(
-            self.network.device
-        )
+        return Window.gather(clip.frames, lambda frame: parse(clip.video[frame], clip.view)).to(self.network.device)
 
     def refine(self, video: Video, parse: Parse) -> Iterator[Refined]:
         """Each labelled frame's prediction, from the references that inference would use."""

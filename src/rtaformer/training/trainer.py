@@ -12,6 +12,7 @@ from rtaformer.checkpoint import save_model
 from rtaformer.config import ModelConfig, Recipe
 from rtaformer.errors import InputError
 from rtaformer.files import write_json
+from rtaformer.model.coco import class_map
 from rtaformer.model.network import Network
 from rtaformer.model.pretrained import borrow
 from rtaformer.processes import Processes
@@ -42,7 +43,8 @@ def train(
     run.check(description)
     if run.model.exists():
         return run.model
-    _check_pictures(recipe, corpus, processes)
+    if (note := _unlearnable(recipe.model, corpus)) and processes.is_main:
+        console.print(note)
 
     torch.manual_seed(recipe.train.seed)
     network = borrow(Network(recipe.model)).to(processes.device)
@@ -101,12 +103,26 @@ def resolve(recipe: Recipe, corpus: Corpus) -> Recipe:
     return Recipe(model=ModelConfig.from_data(model), train=recipe.train)
 
 
-def _check_pictures(recipe: Recipe, corpus: Corpus, processes: Processes) -> None:
-    if recipe.model.borrows_detector:
-        return
+def _unlearnable(model: ModelConfig, corpus: Corpus) -> str | None:
+    """What part of the data this model cannot learn from. Raises if that is all of it."""
     lines = [line for data_set in corpus.sets for line in data_set.train]
+    if model.borrows_detector:
+        names, ground = (
+            model.vocabulary.objects,
+            model.vocabulary.object_names.find(model.prior.ground or "") if model.prior else None,
+        )
+        labelled, known = {int(index) for line in lines for index in line.objects}, class_map(model.vocabulary).any(0)
+        unseen = [names[index] for index in sorted(labelled) if not known[index] and index != ground]
+        message = f"this model's detector is frozen, and will never find {', '.join(unseen)}"
+        if unseen and len(unseen) == len(labelled):
+            raise InputError(f"{message}; name objects as COCO does, or train rtaformer-s")
+        return f"Note: {message}." if unseen else None
     boxes_only = sum(line.source is None for line in lines)
     if boxes_only == len(lines):
         raise InputError("no training line has a source, and this model learns to detect from pictures")
-    if boxes_only and not recipe.model.prior and processes.is_main:
-        console.print(f"{boxes_only} lines have no source. They are left out, as this model has no pair prior.")
+    left_out = boxes_only and not model.prior
+    return (
+        f"Note: {boxes_only} lines have no source, and this model has no pair prior to learn from them."
+        if left_out
+        else None
+    )

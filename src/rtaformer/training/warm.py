@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from rtaformer.config import BackboneConfig, ModelConfig, PictureConfig, PriorConfig, SpatialConfig
 from rtaformer.graph import SceneGraph
-from rtaformer.model.detector import COCO_PERSON, DetectorHeads, class_map
+from rtaformer.model.coco import COCO_PERSON, class_map
+from rtaformer.model.detector import DetectorHeads
 from rtaformer.model.heads import PairHeads
 from rtaformer.model.network import Network, normalise
 from rtaformer.model.pictures import input_size, to_pixels

@@ -38,7 +38,7 @@ class Clip:
     def picture(self, time: float) -> Image.Image:
         return paint(self.room, self.script.at(time), self.camera.at(time))
 
-    def label(self, second: int) -> dict[str, Any]:
+    def label(self, second: float) -> dict[str, Any]:
         """Boxes hold the whole of a thing, hidden or not."""
         moment, shot = self.script.at(second), self.camera.at(second)
         pairs = [
@@ -50,7 +50,7 @@ class Clip:
             }
             for thing, place in zip(self.room.things, moment.places, strict=True)
         ]
-        head = {"video": self.name, "frame": second * FPS, "time": float(second), "source": f"videos/{self.name}.mp4"}
+        head = {"video": self.name, "frame": round(second * FPS), "time": float(second), "source": f"videos/{self.name}.mp4"}
         return head | {"size": SIZE, "pairs": pairs}
 
     def film(self, path: Path) -> None:

@@ -1,4 +1,5 @@
 // The current frame: boxes on the video, and the graph beside it.
+const MOST_DRAWN = 6;
 
 function drawOverlay(pairs) {
   const { clientWidth: width, clientHeight: height } = $("stage");
@@ -22,8 +23,9 @@ function drawOverlay(pairs) {
   const taken = [];
   for (const [box, ink, text] of boxes) {
     const wide = pen.measureText(text).width + 12, x = clamp(box[0] - 1, 0, width - wide);
-    let y = Math.max(top, box[1] - 20);
-    while (taken.some((tag) => x < tag.x + tag.wide && tag.x < x + wide && Math.abs(y - tag.y) < 19)) y += 4;
+    // A thing's tag goes under it, where it covers no face.
+    let y = clamp(ink === "#ffffff" ? box[1] - 20 : box[1] + box[3] + 1, top, top + h - 19);
+    while (taken.some((tag) => x < tag.x + tag.wide && tag.x < x + wide && Math.abs(y - tag.y) < 19)) y += box[1] + box[3] > top + h - 60 ? -4 : 4;
     taken.push({ x, y, wide });
     pen.fillStyle = ink;
     rounded(pen, x, y, wide, 19, 5);
@@ -48,9 +50,12 @@ function drawNode(x, y, text, fill) {
 }
 
 // Subjects on the left, objects on the right, and between them an arrow for each family.
-function drawGraph(pairs) {
+function drawGraph(all) {
+  const weight = (pair) => pair.score + pair.said.some(([index]) => data.predicates[index].active);
+  const pairs = all.toSorted((a, b) => weight(b) - weight(a)).slice(0, MOST_DRAWN).sort((a, b) => a.id - b.id);
+  $("graph-note").textContent = all.length > pairs.length ? `${pairs.length} of ${all.length} pairs; filter for the others` : "";
   const graph = $("graph"), rowHeight = 20 * data.families.length + 34, width = 620;
-  const height = Math.max(3, pairs.length) * rowHeight;
+  const height = Math.max(2, pairs.length) * rowHeight;
   graph.replaceChildren();
   graph.setAttribute("viewBox", `0 0 ${width} ${height}`);
   if (!pairs.length) svg(graph, "text", { x: width / 2, y: height / 2, fill: "#97a0b8" }, "No pair in this frame");
@@ -71,7 +76,9 @@ function drawGraph(pairs) {
         graph.prepend(svg(graph, "path", { d, fill: "none", stroke: ink, "stroke-width": active ? 2.4 : 1.2 }));
         svg(graph, "path", { d: family.reversed ? `M${start - 4},${from} l9,-4 v8z` : `M${end + 3},${to} l-9,-4 v8z`, fill: ink });
         const text = `${said.map(([index]) => predicateName(index)).join(", ")} ${said[0][1].toFixed(2)}`;
-        svg(graph, "text", { x: 318, y: lane, class: "edge", fill: active ? ink : "#a5aec6", "font-weight": active ? 650 : 400, "font-size": 13.5 }, text);
+        const label = svg(graph, "text", { x: 318, y: lane, fill: active ? ink : "#a5aec6", "font-weight": active ? 650 : 400, "font-size": 14.5 }, text);
+        const half = label.getComputedTextLength() / 2 + 6;
+        label.before(svg(graph, "rect", { x: 318 - half, y: lane - 8, width: 2 * half, height: 16, fill: "#181b26" }));
       });
     }
   }
