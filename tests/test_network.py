@@ -124,6 +124,7 @@ def test_a_backbone_that_cannot_be_downloaded_is_named_and_leaves_nothing(cli, c
         ("extends: rtaformer-s", ["model.picture.size=[100, 100]"], "multiples of 14"),
         ("extends: rtaformer-s", ["steps"], "expected key=value"),
         ("extends: rtaformer_s", [], "did you mean 'rtaformer-s'"),
+        ("", [], "expected keys such as"),
         ("extends: mine.yaml", [], "extends itself"),
         ("model:\n\ttemporal: null", [], "line 2"),
         ("model: !!python/object/apply:os.getcwd []", [], "not valid YAML"),

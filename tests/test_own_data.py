@@ -40,7 +40,7 @@ def kitchen(tmp_path):
         lines.append({"video": "été", "frame": frame, "source": f"{frame}.png", "pairs": [pair] * (frame != 3)})
     write(folder / "train.jsonl", [*lines, {"video": "boxes", "frame": 0, "pairs": lines[1]["pairs"]}])
     write(folder / "test.jsonl", [one | {"video": "hiver"} for one in lines])
-    (folder / "vocabulary.json").write_text(json.dumps(VOCABULARY, ensure_ascii=False), encoding="utf-8")
+    (folder / "Vocabulary.JSON").write_text(json.dumps(VOCABULARY, ensure_ascii=False), encoding="utf-8")
     return folder
 
 

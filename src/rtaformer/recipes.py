@@ -34,7 +34,7 @@ def _read(name: str, folder: Path, seen: tuple[Path, ...]) -> Tree:
     with located(path):
         if path.resolve() in seen:
             raise InputError("extends itself")
-        tree = _parse_yaml(read_settings(path)) or {}
+        tree = _parse_yaml(read_settings(path))
         if not isinstance(tree, dict):
             raise InputError("expected keys such as extends, model and train")
         parent = tree.pop("extends", None)

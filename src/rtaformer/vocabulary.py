@@ -21,7 +21,7 @@ Name = Annotated[str, Field(min_length=1)]
 
 def name_key(name: str) -> str:
     """What two spellings of one name share: `Sofa/Couch` and `sofacouch`, `looking at` and `looking_at`."""
-    return re.sub(r"[\s/_-]", "", unicodedata.normalize("NFC", name.casefold()))
+    return re.sub(r"[\s/_-]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 class Names:
@@ -78,8 +78,9 @@ class Vocabulary(Strict):
     @classmethod
     def beside(cls, labels: Path) -> "Vocabulary":
         """The vocabulary of a label file: the `vocabulary.json` in its folder, or else Action Genome's."""
-        path = labels.with_name("vocabulary.json")
-        if not path.exists():
+        # In any case, as on the systems where a data set may have been made.
+        path = min((path for path in labels.parent.glob("*") if path.name.lower() == "vocabulary.json"), default=None)
+        if path is None:
             return ACTION_GENOME
         with located(path):
             return cls.from_json(read_settings(path))

@@ -1,5 +1,7 @@
 """The `rtaformer` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import io
+import os
 import signal
 import sys
 
@@ -33,6 +35,12 @@ app.add_typer(data.app, name="data")
 def main() -> None:
     # Unwind on SIGTERM as on Ctrl-C, so that no half-written file is left.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # The Hub client would print each retry before our one message, and its bars into pipes.
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # for a console that lacks a name's letters
     try:
         app(prog_name="rtaformer")
     except (InputError, OSError) as error:

@@ -47,6 +47,8 @@ def parse_line(
     text: str, vocabulary: Vocabulary, *, labels: bool, folder: Path = Path(), origin: str = ""
 ) -> SceneGraph:
     """`labels` refuses scores. Without it either kind is read, and a listed predicate scores 1."""
+    if not (text.startswith("{") and text.rstrip().endswith("}")):
+        raise InputError("not valid JSON Lines: each line must be one whole frame, from { to }")
     line = _Line.from_json(text)
     objects, rows = [], []
     labelled = np.zeros((len(line.pairs), len(vocabulary.families)), bool)
