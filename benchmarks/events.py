@@ -10,7 +10,10 @@ from rtaformer.data.lines import parse_line
 from rtaformer.data.simulator.clips import SECONDS, Clip
 from rtaformer.scoring.evaluation import Evaluation
 
-clips, predictor = [Clip(int(sys.argv[1]) if sys.argv[1:] else 11, number) for number in range(20)], Predictor.load("sim")
+clips, predictor = (
+    [Clip(int(sys.argv[1]) if sys.argv[1:] else 11, number) for number in range(20)],
+    Predictor.load("sim"),
+)
 with TemporaryDirectory() as name:
     for clip in clips:
         clip.film(Path(name, "videos", f"{clip.name}.mp4"))

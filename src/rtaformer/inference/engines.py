@@ -88,6 +88,9 @@ def _session(path: Path) -> onnxruntime.InferenceSession:
     # Between runs the cores are wanted by the other session and the video decoder.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        # That optimiser would turn a ResNet's pooling to bytes, in a layout where it is ten times slower.
+        return onnxruntime.InferenceSession(
+            path, options, providers=["CPUExecutionProvider"], disabled_optimizers={"QDQPropagationTransformer"}
+        )
     except Exception as error:  # Its errors share no base class.
         raise InputError(f"{path}: missing, damaged or not ONNX ({str(error).splitlines()[0]:.200})") from None

@@ -64,11 +64,10 @@ def _prepared(folder: Path) -> Path:
 
 
 def _prepare(folder: Path, prepared: Path) -> None:
-    network = load_model(folder)
     with console.status("Preparing the model for this CPU, once"), atomic(prepared) as draft:
-        if network.config.borrows_detector:
+        if read_config(folder).borrows_detector:
             from rtaformer.inference.quantise import export_quantised
 
-            export_quantised(network, draft)
+            export_quantised(folder, draft)
         else:
-            export(network, draft)
+            export(load_model(folder), draft)

@@ -3,6 +3,7 @@
 Weights get 7 bits, because with 8 the sums overflow on x86 CPUs that lack VNNI.
 """
 
+import gc
 import logging
 from functools import partial
 from pathlib import Path
@@ -13,10 +14,11 @@ import torch
 from onnxruntime import quantization
 from torch import Tensor, nn
 
+from rtaformer.checkpoint import load_model
 from rtaformer.data.simulator.clips import Clip
 from rtaformer.folders import PARSE
 from rtaformer.inference.export import export
-from rtaformer.model.network import Network, normalise
+from rtaformer.model.network import normalise
 
 CALIBRATION_FRAMES = 6
 LEVELS = 64
@@ -58,11 +60,17 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(self.inputs, None)
 
 
-def export_quantised(network: Network, out: Path) -> None:
-    """Spoils `network`. The first convolution stays in float32: rounding it does more harm than all the rest."""
-    pixels, path = calibration_pixels(), out / PARSE
+def _export_rounded(model: Path, out: Path, pixels: np.ndarray) -> None:
+    network = load_model(model)
     round_weights(network.backbone, torch.from_numpy(pixels))
     export(network, out)
+
+
+def export_quantised(model: Path, out: Path) -> None:
+    """The first convolution stays in float32: rounding it does more harm than all the rest."""
+    pixels, path = calibration_pixels(), out / PARSE
+    _export_rounded(model, out, pixels)
+    gc.collect()  # The quantiser holds several copies of the weights; the network's need not be one more.
     kinds = ["Conv", "Relu", "Add"]
     resnet = [node.name for node in onnx.load(path).graph.node if node.op_type in kinds and "/stages." in node.name]
     logging.disable(logging.WARNING)  # It advises, through the root logger, a step that the exporter has done.

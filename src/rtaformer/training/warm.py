@@ -50,15 +50,18 @@ def warm_start(frames: Frames, lines: Sequence[SceneGraph], count: int) -> str:
     for head in (network.pair_heads.subject_box, network.pair_heads.object_box):
         head.load_state_dict(detr.pair_heads.box.state_dict())
 
-    # A class starts as the mean of its COCO namesakes. One with none starts as a weaker "person", so the
-    # queries that already know where people are can take on what COCO lacks.
+    # A class starts as the mean of its COCO namesakes. Those with none share out "person" by how common they
+    # are, so the queries that already know where people are take on what COCO lacks.
     mix = class_map(network.config.vocabulary).T.to(network.device)
     known = mix.any(1)
     mix[~known, COCO_PERSON] = 1
     mix = functional.pad(mix / mix.sum(1, keepdim=True), (0, 0, 0, 1))
     mix[-1, -1] = 1
     network.pair_heads.object.weight.copy_(mix @ detr.pair_heads.category.weight)
-    network.pair_heads.object.bias.copy_(mix @ detr.pair_heads.category.bias - 2 * functional.pad(~known, (0, 1)))
+    counts = np.bincount(np.concatenate([line.objects for line in lines]), minlength=len(known)) + 0.1
+    lacking = torch.from_numpy(counts).float().to(network.device) * ~known
+    share = functional.pad(torch.where(known, 1, lacking / lacking.sum()), (0, 1), value=1)
+    network.pair_heads.object.bias.copy_(mix @ detr.pair_heads.category.bias + share.log())
 
     chosen = [lines[index] for index in np.unique(np.linspace(0, len(lines) - 1, count).astype(int))]
     solution = _fit_projection(frames, detr, chosen)

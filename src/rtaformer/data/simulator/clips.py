@@ -50,7 +50,12 @@ class Clip:
             }
             for thing, place in zip(self.room.things, moment.places, strict=True)
         ]
-        head = {"video": self.name, "frame": round(second * FPS), "time": float(second), "source": f"videos/{self.name}.mp4"}
+        head = {
+            "video": self.name,
+            "frame": round(second * FPS),
+            "time": float(second),
+            "source": f"videos/{self.name}.mp4",
+        }
         return head | {"size": SIZE, "pairs": pairs}
 
     def film(self, path: Path) -> None:
