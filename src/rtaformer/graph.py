@@ -150,8 +150,10 @@ class SceneGraph:
             self.subject_boxes[order],
             self.object_boxes[order],
         )
-        # One thing may be found under two names (bed, sofa), but then its boxes all but coincide.
-        same = iou(object_boxes, object_boxes) > np.where(objects[:, None] == objects, SAME_THING, 0.85)
+        # One thing may be found in parts, or under two names (bed, sofa) with boxes that all but coincide.
+        same = np.where(
+            objects[:, None] == objects, nested(object_boxes) > 0.65, iou(object_boxes, object_boxes) > 0.85
+        )
         # A detector also takes a pair of legs for a second person.
         same &= (iou(subject_boxes, subject_boxes) > SAME_THING) | (nested(subject_boxes) > 0.85)
         keep = np.zeros(len(order), bool)
