@@ -129,6 +129,8 @@ def test_distinct_pairs():
         guessed_pair("sofa/couch", box=[302, 100, 342, 141], score=0.7),
         guessed_pair("bed", person=[0, 0, 50, 100], score=0.6),
         guessed_pair("book", box=[0, 0, 9, 9], score=0.4),
+        guessed_pair("bed", box=[305, 105, 320, 120], score=0.55),  # a part of the bed
+        guessed_pair("bed", person=[110, 160, 190, 260], score=0.55),  # the person's legs
     ]
     np.testing.assert_array_equal(graph(*pairs).distinct(0.5), [1, 3])
 

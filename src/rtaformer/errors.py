@@ -13,6 +13,14 @@ class PartlyRead(InputError):
     """A video is damaged or stops early. Raised after every frame that could be read."""
 
 
+class Stopped(Exception):
+    """A signal asked training to stop, and the run has been saved."""
+
+    def __init__(self, number: int, message: str) -> None:
+        super().__init__(message)
+        self.number = number
+
+
 @contextmanager
 def located(where: object) -> Iterator[None]:
     """Put a file or line in front of the message of any `InputError` from the block."""

@@ -9,7 +9,7 @@ import typer
 
 from rtaformer.cli import data, models, predict, score, train
 from rtaformer.cli.common import complain
-from rtaformer.errors import InputError
+from rtaformer.errors import InputError, Stopped
 
 app = typer.Typer(
     help="Video in, a scene graph per frame out.",
@@ -46,3 +46,6 @@ def main() -> None:
     except (InputError, OSError) as error:
         complain(error)
         sys.exit(1)
+    except Stopped as stop:
+        typer.echo(f"{stop} Give the same command to go on.", err=True)
+        sys.exit(128 + stop.number)

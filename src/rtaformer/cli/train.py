@@ -38,14 +38,9 @@ def train(
     """Train both phases, and leave the finished model in RUN/model."""
     resolved = _recipe(recipe, steps, overrides, start)
 
-    from rtaformer.training.loop import Stopped
     from rtaformer.training.trainer import train
 
-    try:
-        model = train(resolved, data, out, save_every=save_every, cache=cache, device=device)
-    except Stopped as stop:
-        typer.echo(f"{stop} Give the same command to go on.", err=True)
-        raise typer.Exit(128 + stop.number) from None
+    model = train(resolved, data, out, save_every=save_every, cache=cache, device=device)
     typer.echo(f"The model is in {model}")
 
 
@@ -67,13 +62,8 @@ def ablate(
 
     from rtaformer.jobs.ablation import ablate
     from rtaformer.jobs.ablation_tables import ablation_tables, write_ablation
-    from rtaformer.training.loop import Stopped
 
-    try:
-        results = ablate(base, data, out, rows or [], range(seeds), cache, device)
-    except Stopped as stop:
-        typer.echo(f"{stop} Give the same command to go on.", err=True)
-        raise typer.Exit(128 + stop.number) from None
+    results = ablate(base, data, out, rows or [], range(seeds), cache, device)
     write_ablation(results, out)
     show(*ablation_tables(results))
     typer.echo(f"Wrote {out / 'ablations.md'} and {out / 'ablations.svg'}")

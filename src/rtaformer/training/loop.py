@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from rtaformer.config import PhaseConfig
-from rtaformer.errors import InputError
+from rtaformer.errors import InputError, Stopped
 from rtaformer.processes import Processes, has_bfloat16
 from rtaformer.progress import console, track
 from rtaformer.training.corpus import Video
@@ -25,14 +25,6 @@ from rtaformer.training.optimisers import optimisers
 from rtaformer.training.phases import Phase
 from rtaformer.training.run import Run, State
 from rtaformer.training.validation import validate
-
-
-class Stopped(Exception):
-    """A signal asked for a stop, and the run has been saved."""
-
-    def __init__(self, number: int, message: str) -> None:
-        super().__init__(message)
-        self.number = number
 
 
 def learning_rate(step: int, config: PhaseConfig) -> float:

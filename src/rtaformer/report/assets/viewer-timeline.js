@@ -8,10 +8,11 @@ const xOf = (time) => gutter() + ((time - view.from) / view.span) * plotWidth();
 function drawTimeline() {
   const { clientWidth: width, clientHeight: height, scrollTop } = $("rows");
   Object.assign($("timeline").style, { width: `${width}px`, height: `${height}px` });
-  $("rows-height").style.height = `${Math.max(0, AXIS + view.lives.length * pairHeight - height)}px`;
+  const lives = view.lives.filter(({ families: [spans] }) => spans[0][0] < view.from + view.span && spans.at(-1)[1] > view.from);
+  $("rows-height").style.height = `${Math.max(0, AXIS + lives.length * pairHeight - height)}px`;
   const pen = penFor($("timeline"), width, height), left = gutter(), right = left + plotWidth();
   const first = Math.floor(scrollTop / pairHeight);
-  view.lives.slice(first, first + Math.ceil(height / pairHeight) + 1).forEach((life, n) => {
+  lives.slice(first, first + Math.ceil(height / pairHeight) + 1).forEach((life, n) => {
     const top = AXIS + (first + n) * pairHeight - scrollTop;
     pen.font = "600 12px system-ui, sans-serif";
     pen.fillStyle = colour(life.id);
