@@ -61,16 +61,17 @@ def test_the_starter_finds_nothing_in_an_empty_room(starter, tmp_path):
 
 
 @needs_real_data
-def test_the_starter_gives_each_of_two_people_their_own_bed(starter):
-    _, picture = next(read_pictures(read_labels(HOMES / "val.jsonl")[:1]))
+def test_the_starter_pairs_each_of_two_people_with_the_things_beside_them(starter):
+    _, picture = next(read_pictures(one for one in read_labels(HOMES / "val.jsonl") if one.key == ("s3-adl-20", 30)))
     half, both = picture.crop((100, 0, 540, picture.height)), Image.new("RGB", (900, picture.height))
     both.paste(half, (0, 0))
     both.paste(half.transpose(Image.Transpose.FLIP_LEFT_RIGHT), (460, 0))
     both.save("two.png")
     (graph,) = starter.predict("two.png")
-    beds = graph.select(np.array(graph.object_names) == "bed")
-    sides = [(boxes[:, 0] + boxes[:, 2] > 900).tolist() for boxes in (beds.subject_boxes, beds.object_boxes)]
-    assert sides[0] == sides[1] and set(sides[0]) == {False, True}
+    used = graph.select((graph.holding() & graph.vocabulary.active).any(1))
+    left = [boxes[:, 0] + boxes[:, 2] < 900 for boxes in (used.subject_boxes, used.object_boxes)]
+    things = np.array(used.object_names) != "floor"
+    assert set(left[0]) == {False, True} and things.any() and (left[0] == left[1])[things].all()
 
 
 @needs_real_data
