@@ -31,8 +31,11 @@ TEMPORAL = {
 
 
 def assert_close(first, second):
-    """Class logits are compared as probabilities: a class at e^-17 has only four good digits."""
-    sides = [replace(side, object_logits=side.object_logits.softmax(-1)).items() for side in (first, second)]
+    """Logits are compared as probabilities: one that is far below zero has only four good digits."""
+    sides = [
+        {name: value.sigmoid() if name.endswith("logits") else value for name, value in side.items().items()}
+        for side in (replace(side, object_logits=side.object_logits.log_softmax(-1)) for side in (first, second))
+    ]
     torch.testing.assert_close(*sides, atol=1e-3, rtol=0)
 
 

@@ -96,3 +96,11 @@ def test_a_name_is_never_a_formula(tmp_path):
     write_events(tmp_path / "events.csv", [Event(0, 1, "=cmd()", "@f", "-a,\n", '+"b"', 0.5)])
     with (tmp_path / "events.csv").open(newline="") as file:
         assert list(csv.reader(file))[1] == ["0", "1", "'=cmd()", "'@f", "'-a,\n", '\'+"b"', "0.5"]
+
+
+def test_boxes_only_lines_get_no_prediction_and_are_counted(cli, tiny_model, clip, tmp_path):
+    boxes_only, pictured = line(true_pair(), frame=1), line(true_pair(), source=str(clip), size=[448, 336])
+    result = cli("evaluate", write(tmp_path / "some.jsonl", [boxes_only, pictured]), "--model", tiny_model)
+    assert result.status == 0 and "1 labelled frames have no prediction" in result.out
+    result = cli("evaluate", write(tmp_path / "none.jsonl", [boxes_only]), "--model", tiny_model)
+    assert result.status == 1 and "line 1: has no source" in result.err

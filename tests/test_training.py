@@ -284,3 +284,16 @@ def test_a_view_moves_boxes_as_it_moves_pixels(number):
         assert label.object_boxes[0].tolist() == list(seen.getbbox())
     else:
         assert np.asarray(seen).any(-1).sum() <= 0.35 * 3600
+
+
+def test_large_pictures_are_taken_a_few_at_a_time(run, monkeypatch):
+    frames, encode = [], Network.encode
+    monkeypatch.setattr(
+        Network, "encode", lambda self, pixels, *more: frames.append(len(pixels)) or encode(self, pixels, *more)
+    )
+    run(
+        "run",
+        "model={picture: {size: [448, 448]}, temporal: null}",
+        "train={validations: 0, spatial: {steps: 1, batch: 8}}",
+    )
+    assert max(frames) == 4 and sum(frames) > 8

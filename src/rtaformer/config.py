@@ -153,8 +153,8 @@ class PhaseConfig(Strict):
     steps: NonNegativeInt = 64_000
     batch: PositiveInt = 32
     """Key frames a step, over all processes. In phase one each comes with the frame before it."""
-    accumulate: PositiveInt = 1
-    """Split each process's share of the batch into this many passes, to save memory."""
+    accumulate: PositiveInt | None = None
+    """Split each process's share of the batch into this many passes. With none, as many as memory calls for."""
     optimiser: Literal["adamw", "muon"] = "adamw"
     learning_rate: PositiveFloat = 1e-4
     weight_decay: NonNegativeFloat = 1e-4

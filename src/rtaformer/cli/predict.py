@@ -74,7 +74,7 @@ def _predict_labelled(
     write_predictions(Predictor.load(model, str(processes.device), eager=eager), labels, path, threshold, processes)
     if processes.is_main:
         advice = " These are the confident pairs; for scoring, add --threshold 0." if threshold else ""
-        typer.echo(f"Wrote {len(labels)} frames to {path}.{advice}")
+        typer.echo(f"Wrote {path}.{advice}")
 
 
 def _predict_inputs(

@@ -14,7 +14,7 @@ from rtaformer.errors import located
 from rtaformer.graph import SceneGraph, by_video
 from rtaformer.inference.predictor import Predictor
 from rtaformer.processes import Processes
-from rtaformer.progress import track
+from rtaformer.progress import console, track
 from rtaformer.scoring.evaluation import Evaluation
 from rtaformer.vocabulary import Vocabulary
 
@@ -22,8 +22,11 @@ from rtaformer.vocabulary import Vocabulary
 def _predict_share(
     predictor: Predictor, labels: Sequence[SceneGraph], processes: Processes, threshold: float
 ) -> Iterator[SceneGraph]:
-    check_sources(labels)
-    mine = [label for video in processes.share(list(by_video(labels).values())) for label in video]
+    pictured = [label for label in labels if label.source]
+    check_sources(pictured or labels)
+    if len(pictured) < len(labels) and processes.is_main:
+        console.print(f"{len(labels) - len(pictured)} of {len(labels)} lines have no source, and get no prediction.")
+    mine = [label for video in processes.share(list(by_video(pictured).values())) for label in video]
     return track(predictor.predict_labelled(mine, threshold=threshold), "Predicting", len(mine))
 
 

@@ -36,7 +36,8 @@ class Track(nn.Module):
         def blend(value: Tensor, theirs: Tensor, weight: Tensor) -> Tensor:
             return value + (weight * (theirs - value[:, None])).sum(1)
 
-        by_family = weights[..., (3 + self.vocabulary.family_of).tolist()]
+        families = zip(weights[..., 3:].split(1, -1), self.vocabulary.families, strict=True)
+        by_family = torch.cat([weight.expand(-1, -1, -1, len(family.predicates)) for weight, family in families], -1)
         return Prediction(
             blend(prediction.subject_boxes, own.subject_boxes, weights[..., 0:1]).clamp(0, 1),
             blend(prediction.object_boxes, own.object_boxes, weights[..., 1:2]).clamp(0, 1),

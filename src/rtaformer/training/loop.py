@@ -125,7 +125,8 @@ class Loop:
 
     def _losses(self, step: int) -> Iterator[Losses]:
         batch = self._clips(step)
-        mine, passes = self.processes.share(batch), self.settings.accumulate
+        mine = self.processes.share(batch)
+        passes = self.settings.accumulate or self.phase.passes(len(mine))
         for part in filter(None, (mine[start::passes] for start in range(passes))):
             with self._precision():
                 losses = self.phase.losses(part, batch)

@@ -1,5 +1,6 @@
 """What each phase trains, on which clips, with which losses. `loop.py` runs either."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
@@ -20,6 +21,9 @@ from rtaformer.training.matcher import Match, match
 from rtaformer.training.prior import PriorLessons
 from rtaformer.training.targets import Targets
 from rtaformer.training.views import View
+
+GPU_TOKENS, CPU_TOKENS = 32_768, 5_000
+"""Patches a pass. The CPU has no fused attention with dropout, and keeps every attention map."""
 
 
 def _shots(clips: Sequence[Clip]) -> list[Shot]:
@@ -43,7 +47,7 @@ class Phase(ABC):
         """The step's whole batch. It depends on nothing but the seed and the step."""
         random = np.random.default_rng([self.config.seed, 4 + self.number, step])
         clips = []
-        for index in self.order.batch(step, self.settings.batch) if self.order else []:
+        for index in self.order.batch(step, min(self.settings.batch, len(self.keys))) if self.order else []:
             video, key = self.keys[index]
             number = int(random.integers(self.settings.views or 2**31))
             view = View.numbered(video[0].video, number, self.config.augment)
@@ -64,6 +68,10 @@ class Phase(ABC):
         return set_losses(
             prediction, targets, found, whole, model.vocabulary, self.config.loss, model.borrows_detector
         ), found
+
+    def passes(self, clips: int) -> int:
+        """Into how many parts to split this many clips, for their activations to fit in memory."""
+        return 1
 
     def prefetch(self, clips: Sequence[Clip]) -> None:  # noqa: B027
         """These clips are next."""
@@ -112,6 +120,11 @@ class SpatialPhase(Phase):
 
     def choose_frames(self, key: int, count: int, random: np.random.Generator) -> list[int]:
         return [key, key - 1] if key else [key]
+
+    def passes(self, clips: int) -> int:
+        model = self.network.config
+        tokens = 2 * clips * math.prod(model.picture.size) / (32 if model.borrows_detector else 14) ** 2
+        return math.ceil(tokens / (GPU_TOKENS if self.network.device.type == "cuda" else CPU_TOKENS))
 
     def prefetch(self, clips: Sequence[Clip]) -> None:
         self.frames.prefetch(_shots(clips))
