@@ -297,3 +297,11 @@ def test_large_pictures_are_taken_a_few_at_a_time(run, monkeypatch):
         "train={validations: 0, spatial: {steps: 1, batch: 8}}",
     )
     assert max(frames) == 4 and sum(frames) > 8
+
+
+def test_fine_tuning_that_only_does_harm_keeps_the_model_as_it_came(run, tiny_model, monkeypatch):
+    scores = iter([9, 1, 1, 9, 1, 1])
+    monkeypatch.setattr(
+        "rtaformer.training.loop.validate", lambda *_: {"clips": dict.fromkeys(("R@10", "R@20"), next(scores))}
+    )
+    torch.testing.assert_close(weights(run("run", f"train.start={tiny_model}")), weights(tiny_model))

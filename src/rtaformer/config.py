@@ -188,6 +188,10 @@ class TrainConfig(Strict):
     half: bool = False
     """Store the finished weights in half precision."""
 
+    @property
+    def fine_tunes(self) -> bool:
+        return self.start not in ("auto", "detr", "random")
+
 
 class Recipe(Strict):
     model: ModelConfig = ModelConfig()

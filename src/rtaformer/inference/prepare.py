@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 from filelock import FileLock
+from huggingface_hub.constants import HF_ASSETS_CACHE
 
 from rtaformer import hub
 from rtaformer.checkpoint import load_model
@@ -22,8 +23,8 @@ KEPT = 4
 
 
 def cache_folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("RTAFORMER_CACHE") or Path(home, "rtaformer")) / "prepared"
+    """Beside the downloaded backbones by default, so that it moves with `HF_HOME`."""
+    return Path(os.environ.get("RTAFORMER_CACHE") or Path(HF_ASSETS_CACHE, "rtaformer"), "prepared")
 
 
 def load_engine(folder: Path, device: torch.device, eager: bool = False) -> Engine:
@@ -58,7 +59,7 @@ def _prepared(folder: Path) -> Path:
         if not prepared.exists():
             _prepare(folder, prepared)
     prepared.touch()
-    for old in sorted(prepared.parent.glob("[!.]*"), key=lambda path: -path.stat().st_mtime)[KEPT:]:
+    for old in sorted(prepared.parent.glob("[0-9a-f]" * 32), key=lambda path: -path.stat().st_mtime)[KEPT:]:
         shutil.rmtree(old, ignore_errors=True)
     return prepared
 

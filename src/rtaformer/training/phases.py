@@ -104,6 +104,7 @@ class SpatialPhase(Phase):
 
     def __init__(self, frames: Frames, sets: Sequence[Sequence[SceneGraph]], config: TrainConfig) -> None:
         super().__init__(frames, sets, config)
+        self.starts_trained = config.fine_tunes and self.settings.steps > 0
         self.lessons = PriorLessons(self.network, sets, config) if self.network.prior else None
         if self.network.config.borrows_detector and not self.network.config.spatial.relation_layers:
             self.order = None  # Nothing that is trained reads a picture.

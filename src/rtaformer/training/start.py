@@ -17,10 +17,9 @@ def first_weights(frames: Frames, lines: Sequence[SceneGraph], config: TrainConf
     fits = fits_detr(frames.network.config)
     if config.start == "detr" and not fits:
         raise InputError("train.start=detr needs a DINOv2 backbone, and DETR's sizes in model.spatial")
-    if config.start in ("auto", "detr"):
-        if fits:
-            console.print(warm_start(frames, lines, config.warm_frames))
-    elif config.start != "random":
+    if config.fine_tunes:
         source = load_own_parts(find_model(config.start))
         with located(config.start):
             console.print(f"Starting from {config.start}. {inherit(frames.network, source)}")
+    elif fits and config.start != "random":
+        console.print(warm_start(frames, lines, config.warm_frames))

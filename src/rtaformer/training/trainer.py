@@ -107,10 +107,8 @@ def _unlearnable(model: ModelConfig, corpus: Corpus) -> str | None:
     """What part of the data this model cannot learn from. Raises if that is all of it."""
     lines = [line for data_set in corpus.sets for line in data_set.train]
     if model.borrows_detector:
-        names, ground = (
-            model.vocabulary.objects,
-            model.vocabulary.object_names.find(model.prior.ground or "") if model.prior else None,
-        )
+        assert model.prior
+        names, ground = model.vocabulary.objects, model.vocabulary.object_names.find(model.prior.ground or "")
         labelled, known = {int(index) for line in lines for index in line.objects}, class_map(model.vocabulary).any(0)
         unseen = [names[index] for index in sorted(labelled) if not known[index] and index != ground]
         message = f"this model's detector is frozen, and will never find {', '.join(unseen)}"
@@ -120,9 +118,6 @@ def _unlearnable(model: ModelConfig, corpus: Corpus) -> str | None:
     boxes_only = sum(line.source is None for line in lines)
     if boxes_only == len(lines):
         raise InputError("no training line has a source, and this model learns to detect from pictures")
-    left_out = boxes_only and not model.prior
-    return (
-        f"Note: {boxes_only} lines have no source, and this model has no pair prior to learn from them."
-        if left_out
-        else None
-    )
+    if boxes_only and not model.prior:
+        return f"Note: {boxes_only} lines have no source, and this model has no pair prior to learn from them."
+    return None
