@@ -1,5 +1,6 @@
 """The device, and the other processes when `torchrun` started several."""
 
+import atexit
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -39,6 +40,8 @@ class Processes:
             state = PartialState(cpu=self.device.type != "cuda")
             if state.num_processes != self.count:
                 raise InputError(f"{self.count} processes were started, but {state.num_processes} are connected")
+            # Left alone at exit, the group's threads can abort this process, and torchrun then kills the rest.
+            atexit.register(state.destroy_process_group)
             self.device, self.rank = state.device, state.process_index
 
     @property
