@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rtaformer.cli.common import Device, Eager, Json, refuse_to_overwrite, show
-from rtaformer.errors import InputError
+from rtaformer.errors import located
 
 if TYPE_CHECKING:
     from rtaformer.graph import SceneGraph
@@ -102,10 +102,8 @@ def compare(
     for letter, path in (("A", first), ("B", second)):
         evaluation = Evaluation(truth, Protocol(protocol))
         evaluations.append(evaluation.add(_read(path, evaluation)))
-        try:
+        with located(path):
             notes += [f"{letter} is {path}.", *(f"  {note}" for note in evaluation_notes(evaluation.results()))]
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
     comparison = compare(evaluations[0], evaluations[1])
     show(comparison_table(comparison))
     typer.echo("\n".join(notes))

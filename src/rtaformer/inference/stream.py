@@ -121,7 +121,7 @@ class Stream:
         keys, temporal, graphs = range(self._given, end), self._temporal, []
         if not keys:
             return []
-        chosen = (outermost(key, self._parsed, temporal) if temporal else [key] * 3 for key in keys)
+        chosen = (outermost(key, self._parsed, temporal) for key in keys)
         windows = [Window.gather(frames, lambda index: self._held[index].queries) for frames in chosen]
         refined = self._engine.refine(Window.cat(windows)).to(torch.device("cpu"))  # a batch's one wait for the device
         for row, key in enumerate(keys):

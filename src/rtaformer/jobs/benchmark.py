@@ -115,7 +115,7 @@ def _live(predictor: Predictor, pictures: Sequence[Image.Image]) -> dict[str, An
 
     keys, windows, threes, difference = range(len(pictures))[len(pictures) // 2 - 2 :][:4], [], [], 0.0
     for key in keys:
-        frames = outermost(key, len(pictures), temporal) if temporal else [key] * 3
+        frames = outermost(key, len(pictures), temporal)
         start = now()
         predicates = _recompute(engine, pictures, frames)
         windows.append(now() - start)

@@ -41,11 +41,12 @@ def draft(predictor: Predictor, model: str, inputs: Sequence[Path], out: Path, o
 
     def label(path: Path, name: str) -> Iterator[str]:
         graphs = predictor.predict(path, fps=options.fps, threshold=options.threshold, folder_fps=options.folder_fps)
+        source = relative_path(path, out)
         try:
             for graph in track(
                 graphs, name, expected_samples(path, predictor.interval(options.fps), options.folder_fps)
             ):
-                yield format_line(replace(as_label(graph), video=name), labels=True, source=relative_path(path, out))
+                yield format_line(replace(as_label(graph), video=name), labels=True, source=source)
         except InputError as fault:
             faults.append(fault)
 

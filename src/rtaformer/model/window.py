@@ -17,9 +17,9 @@ def candidates(key: int, frames: int, config: TemporalConfig) -> list[int]:
     return [frame for frame in near if frame != key] or [key]
 
 
-def outermost(key: int, frames: int, config: TemporalConfig) -> list[int]:
+def outermost(key: int, frames: int, config: TemporalConfig | None) -> list[int]:
     """The key frame and its two references at inference: the earliest and the latest candidate, as in OED."""
-    near = candidates(key, frames, config)
+    near = candidates(key, frames, config) if config else [key]
     return [key, near[0], near[-1]]
 
 

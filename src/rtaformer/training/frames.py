@@ -63,7 +63,7 @@ class Frames:
         config = self.network.config.temporal
         recent = lru_cache(2 * (config.past + config.future + 2) if config else 2)(parse)
         for key in range(len(video)):
-            frames = outermost(key, len(video), config) if config else [key]
+            frames = outermost(key, len(video), config)
             yield self.network.refine(self.window(Clip(video, frames, View()), recent))[0]
 
     def query_cache(self) -> TensorCache[Queries]:
