@@ -1,26 +1,81 @@
-"""Events against plain differencing, on simulated clips at several rates: python benchmarks/events.py [SEED]"""
+"""Events against plain differencing, with 95% intervals of the gain in F1 from resampling the clips.
+
+python benchmarks/events.py                       sim, on simulated clips at several rates
+python benchmarks/events.py LABELS.jsonl [MODEL]  the starter or another model, on labelled video
+"""
 
 import json
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from rtaformer import Predictor
+from rtaformer.data.labels import read_labels
 from rtaformer.data.lines import parse_line
 from rtaformer.data.simulator.clips import SECONDS, Clip
+from rtaformer.graph import by_video
 from rtaformer.scoring.evaluation import Evaluation
+from rtaformer.scoring.events import BASELINES
 
-clips, predictor = (
-    [Clip(int(sys.argv[1]) if sys.argv[1:] else 11, number) for number in range(20)],
-    Predictor.load("sim"),
-)
-with TemporaryDirectory() as name:
+SEED, CLIPS = 14, 100
+
+
+def report(title, labels, graphs):
+    graphs = by_video(graphs)
+    clips = [Evaluation(own).add(graphs[name]).results().get("events") for name, own in by_video(labels).items()]
+    clips = [clip for clip in clips if clip]
+    changes = np.array([clip["changes"] for clip in clips])
+    draws = np.random.default_rng(0).multinomial(len(clips), [1 / len(clips)] * len(clips), 2000)
+    print(f"{title}: {changes.sum()} changes")
+    f1 = {}
+    for kind in ("events", *BASELINES):
+        said, right, delay = (np.array([clip[kind][key] or 0 for clip in clips]) for key in ("count", "right", "delay"))
+        f1[kind] = 200 * (draws @ right) / (draws @ (said + changes))
+        low, high = np.percentile(f1["events"] - f1[kind], [2.5, 97.5])
+        print(
+            f"  {kind}: precision {100 * right.sum() / said.sum():.1f}, recall {100 * right.sum() / changes.sum():.1f},"
+            f" F1 {200 * right.sum() / (said + changes).sum():.1f}, delay {delay @ right / right.sum():.2f} s"
+            + f"; events gain {low:+.1f} to {high:+.1f}"
+            * (kind in BASELINES),
+            flush=True,
+        )
+
+
+def lasting(clip, time):
+    """The label, less each family whose state is gone in the video's frames on both sides."""
+    label = clip.label(time)
+    beside = [clip.label(near) for near in (time - 1 / clip.fps, time + 1 / clip.fps) if 0 <= near <= SECONDS]
+    for pair, *others in zip(label["pairs"], *(near["pairs"] for near in beside), strict=True):
+        pair["predicates"] = {
+            family: names
+            for family, names in pair["predicates"].items()
+            if any(set(names) & set(other["predicates"][family]) for other in others)
+        }
+    return label
+
+
+def simulated(filmed, folder):
+    predictor, clips = Predictor.load("sim"), [Clip(SEED, number, fps=filmed) for number in range(CLIPS)]
     for clip in clips:
-        clip.film(Path(name, "videos", f"{clip.name}.mp4"))
-    for fps in (1, 2, 5):
-        lines = [json.dumps(clip.label(tick / fps)) for clip in clips for tick in range(SECONDS * fps + 1)]
-        labels = [parse_line(line, predictor.config.vocabulary, labels=True, folder=Path(name)) for line in lines]
-        events = Evaluation(labels).add(predictor.predict_labelled(labels)).results()["events"]
-        for kind in ("events", "differencing"):
-            figures = ", ".join(f"{key} {events[kind][key]:.2f}" for key in ("precision", "recall", "f1", "delay"))
-            print(f"{fps} a second, {events['changes']} changes, {kind}: {figures}")
+        clip.film(folder / "videos" / f"{clip.name}.mp4")
+
+    def read(label, rate):
+        lines = (json.dumps(label(clip, tick / rate)) for clip in clips for tick in range(SECONDS * rate + 1))
+        return [parse_line(line, predictor.config.vocabulary, labels=True, folder=folder) for line in lines]
+
+    for rate in (1, 2, 5):
+        labels, title = read(Clip.label, rate), f"Filmed at {filmed} a second, sampled at {rate}"
+        graphs = list(predictor.predict_labelled(labels))
+        report(title, labels, graphs)
+        report(f"{title}, without the states that last one frame", read(lasting, rate), graphs)
+
+
+if sys.argv[1:]:
+    labels = read_labels(Path(sys.argv[1]))
+    report(sys.argv[1], labels, Predictor.load(*sys.argv[2:]).predict_labelled(labels))
+else:
+    for filmed in (10, 30):
+        with TemporaryDirectory() as name:
+            simulated(filmed, Path(name))

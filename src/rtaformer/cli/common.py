@@ -23,6 +23,9 @@ Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. By d
 Eager = Annotated[
     bool, typer.Option("--eager", help="On the CPU, run in PyTorch as trained, not prepared for ONNX Runtime.")
 ]
+Recheck = Annotated[
+    bool, typer.Option(help="Parse an unsampled frame where only that can confirm an event. It alters no score.")
+]
 Json = Annotated[Path | None, typer.Option("--json", help="Also write the results to this file.")]
 Fps = Annotated[
     float | None, typer.Option(help="Frames to sample a second. By default, the model's rate.", callback=_above_zero)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rtaformer.cli.common import Device, Eager, FolderFps, Fps, Model, Threshold, complain, refuse_to_overwrite
+from rtaformer.cli.common import Device, Eager, FolderFps, Fps, Model, Recheck, Threshold, complain, refuse_to_overwrite
 from rtaformer.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ def predict(
     threshold: Threshold = 0.5,
     render: Annotated[bool, typer.Option("--render", help="Also write an MP4 with the graph drawn on.")] = False,
     folder_fps: FolderFps = None,
+    recheck: Recheck = True,
     device: Device = None,
     eager: Eager = False,
 ) -> None:
@@ -38,7 +39,7 @@ def predict(
         return
     from rtaformer.jobs.outputs import Options
 
-    _predict_inputs(inputs or [], out, model, Options(fps, threshold, folder_fps, render), device, eager)
+    _predict_inputs(inputs or [], out, model, Options(fps, threshold, folder_fps, render, recheck), device, eager)
 
 
 def demo(

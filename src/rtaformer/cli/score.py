@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rtaformer.cli.common import Device, Eager, Json, refuse_to_overwrite, show
+from rtaformer.cli.common import Device, Eager, Json, Recheck, refuse_to_overwrite, show
 from rtaformer.errors import located
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ def evaluate(
     report: Annotated[
         Path | None, typer.Option(help="Also write an HTML page with tables, plots and the worst frames.")
     ] = None,
+    recheck: Recheck = True,
     device: Device = None,
     eager: Eager = False,
 ) -> None:
@@ -65,7 +66,8 @@ def evaluate(
         from rtaformer.processes import Processes
 
         processes = Processes(device)
-        score(model_predictions(Predictor.load(model, str(processes.device), eager=eager), truth, processes))
+        predictor = Predictor.load(model, str(processes.device), eager=eager)
+        score(model_predictions(predictor, truth, processes, recheck))
         gather_evaluation(evaluation, processes)
         drawn = {key: graph for share in processes.gather(drawn) for key, graph in share.items()}
         if not processes.is_main:

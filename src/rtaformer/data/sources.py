@@ -1,7 +1,7 @@
 """The pictures that label lines name."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import groupby
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from PIL import Image
 
 from rtaformer.errors import InputError, located
 from rtaformer.graph import SceneGraph
+from rtaformer.neighbours import Neighbours, Side
 from rtaformer.video import Frame, is_picture, read_frames
 
 
@@ -34,19 +35,28 @@ def read_pictures(
 
     A line with no picture to match raises or, with `on_fault`, is reported and skipped.
     """
+    return ((graph, picture) for graph, picture, _ in read_with_neighbours(graphs, on_fault))
+
+
+def read_with_neighbours(
+    graphs: Iterable[SceneGraph], on_fault: Callable[[InputError], None] | None = None
+) -> Iterator[tuple[SceneGraph, Image.Image, tuple[Side, Side]]]:
+    """As `read_pictures`, with the unlabelled frames beside each. Later ones are there once the next is asked for."""
     for (_, source), lines in groupby(graphs, lambda graph: (graph.video, graph.source)):
         assert source
         with closing(_Cursor(source)) as cursor:
             for graph in lines:
                 try:
                     with located(graph.origin):
-                        picture = check_size(graph, cursor.at(0 if is_picture(source) else graph.frame).picture())
+                        frame = cursor.at(0 if is_picture(source) else graph.frame)
+                        picture = check_size(graph, frame.picture())
                 except InputError as error:
                     if on_fault is None:
                         raise
                     on_fault(error)
                 else:
-                    yield graph, picture
+                    yield graph, picture, cursor.neighbours.take(frame)
+            cursor.overrun()
 
 
 class _Cursor:
@@ -55,6 +65,7 @@ class _Cursor:
     def __init__(self, source: Path) -> None:
         self.source, self.frames = source, read_frames(source)
         self.frame: Frame | None = None
+        self.neighbours = Neighbours()
 
     def at(self, index: int) -> Frame:
         while self.frame is None or self.frame.index < index:
@@ -62,7 +73,15 @@ class _Cursor:
                 count = self.frame.index + 1 if self.frame else 0
                 raise InputError(f"{self.source} has {count} readable frames, counted from 0, so no frame {index}")
             self.frame = following
+            if following.index < index:
+                self.neighbours.skip(following)
         return self.frame
+
+    def overrun(self) -> None:
+        """Read on to the last frame's later neighbours. Damage beyond the labelled frames is no fault."""
+        with suppress(InputError):
+            while self.neighbours.wanted and (following := next(self.frames, None)):
+                self.neighbours.skip(following)
 
     def close(self) -> None:
         self.frames.close()

@@ -1,86 +1,67 @@
-"""Turns one pair's noisy scores into events. Nothing is believed on one frame's word."""
+"""One pair's events: it appears, its families change, and it leaves."""
 
 from collections import Counter
-from typing import NamedTuple
+from statistics import fmean
 
-from rtaformer.boxes import Floats
-from rtaformer.graph import ABSENT, HOLDS, PRESENCE, PRESENT, Event
+from rtaformer.graph import ABSENT, PRESENCE, PRESENT, Event
+from rtaformer.inference.changes import PERSISTENT, FamilyState, Sighting
 from rtaformer.vocabulary import Vocabulary
-
-EVIDENCE = 0.6
-"""How much the better predicates must lead the current one by, summed over consecutive sightings."""
-
-
-class _Sighting(NamedTuple):
-    time: float
-    score: float
-    probabilities: Floats
-
-
-class _FamilyState:
-    def __init__(self, first: Floats) -> None:
-        self.label = int(first.argmax())
-        self.settled = False
-        """Whether a second sighting has agreed. Until then the first may be the noisy one."""
-        self.doubts: list[_Sighting] = []
-        """The sightings in a row in which `label` has not held."""
-
-    def see(self, sighting: _Sighting) -> list[tuple[float, int, int, float]]:
-        """The changes that are now sure, as time, old label, new label and confidence."""
-        p = sighting.probabilities
-        if p[self.label] > HOLDS or p[self.label] >= p.max():
-            self.settled, self.doubts = True, []
-            return []
-        self.doubts.append(sighting)
-        lead = sum(doubt.probabilities.max() - doubt.probabilities[self.label] for doubt in self.doubts)
-        if len(self.doubts) < 2 or lead < EVIDENCE:
-            return []
-        # The old label is gone. The first sighting that led it by a clear margin says what came next.
-        first = next(
-            index
-            for index, doubt in enumerate(self.doubts)
-            if doubt.probabilities.max() - doubt.probabilities[self.label] >= lead / len(self.doubts) / 4
-        )
-        began, later = self.doubts[first], self.doubts[first + 1 :]
-        old, self.label, self.doubts = self.label, int(began.probabilities.argmax()), []
-        confidence = began.score * began.probabilities[self.label]
-        changes = [(began.time, old, self.label, float(confidence))] if self.settled else []
-        self.settled = True
-        return changes + [change for doubt in later for change in self.see(doubt)]
 
 
 class PairState:
-    def __init__(self, id: int, vocabulary: Vocabulary) -> None:
-        self.id, self.vocabulary = id, vocabulary
+    def __init__(self, id: int, vocabulary: Vocabulary, threshold: float, since: float) -> None:
+        self._id, self._vocabulary, self._threshold, self._since = id, vocabulary, threshold, since
         self._names: Counter[str] = Counter()
-        self._first: _Sighting | None = None
-        self._families: list[_FamilyState] = []
+        self._families: list[FamilyState] = []
+        self._sure: list[float] = []
+        self._sure_alone = 0
+        """Until it appears: its scores that reached the threshold, and how many of those frames did so alone."""
         self._score = 0.0
         self._missed_since: float | None = None
 
-    def see(self, time: float, name: str, score: float, predicates: Floats) -> list[Event]:
+    @property
+    def appeared(self) -> bool:
+        """Two frames have been sure of it. Until then it has no events."""
+        return self._sure_alone >= 2 or len(self._sure) >= PERSISTENT
+
+    def see(self, name: str, sighting: Sighting) -> list[Event]:
         self._names[name] += 1
-        self._score, self._missed_since, events = score, None, []
-        if self._first is None:
-            self._first = _Sighting(time, score, predicates.copy())
-            return []
+        self._missed_since, events = None, []
+        if sure := sighting.refined.score >= self._threshold:
+            self._score = sighting.refined.score
+        if sure and not self.appeared:
+            self._sure.append(self._score)
+            self._sure_alone += sighting.alone.score >= self._threshold
+            if self.appeared:
+                events.append(self._event(self._since, PRESENCE, ABSENT, PRESENT, fmean(self._sure)))
+        events += self.confirm(sighting)
+        for state in self._families:
+            state.see(sighting)
         if not self._families:
-            self._families = [_FamilyState(self._first.probabilities[span]) for span in self.vocabulary.spans]
-            events.append(self._event(self._first.time, PRESENCE, ABSENT, PRESENT, (score + self._first.score) / 2))
-        for family, span, state in zip(self.vocabulary.families, self.vocabulary.spans, self._families, strict=True):
-            for began, old, new, confidence in state.see(_Sighting(time, score, predicates[span].copy())):
-                events.append(
-                    self._event(began, family.name, family.predicates[old], family.predicates[new], confidence)
-                )
+            self._families = [FamilyState(index, span, sighting) for index, span in enumerate(self._vocabulary.spans)]
         return events
 
-    def miss(self, time: float) -> None:
-        if self._missed_since is None:
-            self._missed_since = time
+    def confirm(self, *later: Sighting) -> list[Event]:
+        """The changes that the last sighting showed, and that the next one or a recheck bears out."""
+        if not self.appeared:
+            return []
+        names, events = self._vocabulary.predicates, []
+        for family, state in zip(self._vocabulary.families, self._families, strict=True):
+            if change := state.confirm(*later):
+                (time, (score, predicates), *_), old, new = change
+                events.append(self._event(time, family.name, names[old], names[new], score * predicates[new]))
+        return events
+
+    def miss(self, time: float) -> list[Event]:
+        if self._missed_since is not None:
+            return []
+        self._missed_since = time
+        return self.confirm()
 
     def leave(self) -> list[Event]:
         assert self._missed_since is not None
-        return [self._event(self._missed_since, PRESENCE, PRESENT, ABSENT, self._score)] if self._families else []
+        return [self._event(self._missed_since, PRESENCE, PRESENT, ABSENT, self._score)] if self.appeared else []
 
     def _event(self, time: float, family: str, before: str, after: str, confidence: float) -> Event:
-        return Event(time, self.id, self._names.most_common(1)[0][0], family, before, after, round(confidence, 4))
+        name = self._names.most_common(1)[0][0]
+        return Event(time, self._id, name, family, before, after, round(float(confidence), 4))

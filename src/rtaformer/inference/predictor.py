@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rtaformer.config import ModelConfig
-from rtaformer.data.sources import check_sources, read_pictures
+from rtaformer.data.sources import check_sources, read_with_neighbours
 from rtaformer.errors import InputError
 from rtaformer.folders import find_model
 from rtaformer.graph import THRESHOLD, SceneGraph, by_video
@@ -38,11 +38,16 @@ class Predictor:
             raise InputError(f"fps must be above 0, not {fps}")
         return 1 / fps if fps else self.config.interval
 
-    def stream(self, video: str = "stream", *, fps: float | None = None, threshold: float = THRESHOLD) -> Stream:
-        """The state of one live video. `fps` defaults to the model's rate; `threshold=0` keeps every query."""
+    def stream(
+        self, video: str = "stream", *, fps: float | None = None, threshold: float = THRESHOLD, recheck: bool = True
+    ) -> Stream:
+        """The state of one live video. `fps` defaults to the model's rate; `threshold=0` keeps every query.
+
+        `recheck` parses an unsampled frame where only that can confirm an event. It alters no score.
+        """
         if not 0 <= threshold <= 1:
             raise InputError(f"threshold must be from 0 to 1, not {threshold}")
-        return Stream(self.engine, video, self.interval(fps), threshold)
+        return Stream(self.engine, video, self.interval(fps), threshold, recheck)
 
     def predict(
         self,
@@ -51,21 +56,25 @@ class Predictor:
         fps: float | None = None,
         threshold: float = THRESHOLD,
         folder_fps: float | None = None,
+        recheck: bool = True,
     ) -> Iterator[SceneGraph]:
         """A graph for each sampled frame of a video, a picture or a folder of frames; lazily, in bounded memory.
 
         `folder_fps` is the rate at which a folder's pictures were taken; without it, all are sampled.
         A damaged video gives every frame that can be read, and then raises `PartlyRead`.
         """
-        stream = self.stream(input_name(Path(path)), fps=fps, threshold=threshold)
+        stream = self.stream(input_name(Path(path)), fps=fps, threshold=threshold, recheck=recheck)
         return stream.run(stream.sample(read_frames(Path(path), folder_fps)))
 
-    def predict_labelled(self, labels: Iterable[SceneGraph], *, threshold: float = 0.0) -> Iterator[SceneGraph]:
-        """A graph for exactly these frames. As in the peers, a frame's neighbours are the labelled ones."""
+    def predict_labelled(
+        self, labels: Iterable[SceneGraph], *, threshold: float = 0.0, recheck: bool = True
+    ) -> Iterator[SceneGraph]:
+        """A graph for exactly these frames. As in the peers, a frame's references are the labelled ones."""
         videos = by_video(labels)
         check_sources(label for video in videos.values() for label in video)
         for name, video in videos.items():
-            stream = self.stream(name, threshold=threshold)
+            stream = self.stream(name, threshold=threshold, recheck=recheck)
             yield from stream.run(
-                stream.take(picture, label.frame, label.time) for label, picture in read_pictures(video)
+                stream.take(picture, label.frame, label.time, sides)
+                for label, picture, sides in read_with_neighbours(video)
             )

@@ -1,52 +1,44 @@
 """The streaming core. One video's state lives here, so one model can serve many videos at once."""
 
+import math
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from torch import Tensor
 
 from rtaformer.errors import InputError, PartlyRead
 from rtaformer.graph import THRESHOLD, SceneGraph
 from rtaformer.inference.engines import Engine
+from rtaformer.inference.recheck import Recheck, Taken
 from rtaformer.inference.sampler import Sampler
 from rtaformer.inference.tracker import Tracker
 from rtaformer.model.pictures import to_graph, to_pixels
 from rtaformer.model.tensors import Queries
 from rtaformer.model.window import Window, outermost
+from rtaformer.neighbours import Neighbours, Side
 from rtaformer.video import Frame
 
-
-class Taken(NamedTuple):
-    """A frame that is to be parsed."""
-
-    frame: int
-    time: float | None
-    size: tuple[int, int]
-    pixels: Tensor
-    aspect: Tensor
-
-
-class _Parsed(NamedTuple):
-    frame: int
-    time: float | None
-    size: tuple[int, int]
-    queries: Queries
+CPU = torch.device("cpu")
+BATCH_PIXELS = 32 * 1920 * 1080
+"""A batch's neighbours are held at full size, so larger pictures come in smaller batches."""
 
 
 class Stream:
     """Parses each sampled frame once, and gives its graph as soon as its last reference has arrived."""
 
-    def __init__(self, engine: Engine, video: str, interval: float, threshold: float) -> None:
-        self._engine, self._video, self._threshold = engine, video, threshold
-        self._sampler, self._tracker = Sampler(interval), Tracker(threshold or THRESHOLD)
-        self._temporal = engine.config.temporal
-        self._held: dict[int, _Parsed] = {}
+    def __init__(self, engine: Engine, video: str, interval: float, threshold: float, recheck: bool) -> None:
+        self._engine, self._video, self._threshold, self._recheck = engine, video, threshold, recheck
+        self._sampler, self._neighbours = Sampler(interval), Neighbours()
+        self._tracker, self._temporal = Tracker(threshold or THRESHOLD), engine.config.temporal
+        self._waiting: deque[Taken] = deque()
+        self._held: dict[int, Queries] = {}
         self._pushed = self._parsed = self._given = 0
         self._closed = False
 
@@ -71,7 +63,7 @@ class Stream:
         """End the video, and get its last graphs."""
         self._closed = True
         graphs = self._give(self._parsed)
-        self._held.clear()
+        self._held, self._neighbours = {}, Neighbours()
         return graphs
 
     def sample(self, frames: Iterable[Frame]) -> Iterator[Taken]:
@@ -80,10 +72,13 @@ class Stream:
             if frame.time is None:
                 yield self.take(frame.picture(), frame.index, round(frame.index * self._sampler.interval, 6))
             elif self._sampler.takes(frame.time):
-                yield self.take(frame.picture(), frame.index, frame.time)
+                yield self.take(frame.picture(), frame.index, frame.time, self._neighbours.take(frame))
+            else:
+                self._neighbours.skip(frame)
 
-    def take(self, picture: Image.Image, frame: int, time: float | None) -> Taken:
-        return Taken(frame, time, picture.size, *to_pixels(picture, self._engine.config))
+    def take(self, picture: Image.Image, frame: int, time: float | None, sides: Sequence[Side] = ()) -> Taken:
+        pixels, aspect = to_pixels(picture, self._engine.config)
+        return Taken(frame, time, picture.size, pixels, aspect, sides if self._recheck else ())
 
     def run(self, frames: Iterator[Taken]) -> Iterator[SceneGraph]:
         """A whole video, each batch being read while the last is parsed. A damaged one raises after its last graph."""
@@ -93,6 +88,8 @@ class Stream:
             try:
                 while len(batch) < self._engine.batch and (taken := next(frames, None)):
                     batch.append(taken)
+                    if len(batch) * math.prod(taken.size) >= BATCH_PIXELS:
+                        break
             except PartlyRead as fault:
                 return batch, fault
             return batch, None
@@ -112,28 +109,36 @@ class Stream:
         for _, same_shape in groupby(frames, lambda taken: taken.pixels.shape):
             batch = list(same_shape)
             queries = self._engine.parse(torch.cat([t.pixels for t in batch]), torch.cat([t.aspect for t in batch]))
-            for row, taken in enumerate(batch):
-                self._held[self._parsed] = _Parsed(taken.frame, taken.time, taken.size, queries[row])
-                self._parsed += 1
+            self._held |= {self._parsed + row: queries[row] for row in range(len(batch))}
+            self._parsed += len(batch)
+        self._waiting += frames
         return self._give(self._parsed - self.delay)
 
     def _give(self, end: int) -> list[SceneGraph]:
         keys, temporal, graphs = range(self._given, end), self._temporal, []
         if not keys:
             return []
+        vocabulary = self._engine.config.vocabulary
         chosen = (outermost(key, self._parsed, temporal) for key in keys)
-        windows = [Window.gather(frames, lambda index: self._held[index].queries) for frames in chosen]
-        refined = self._engine.refine(Window.cat(windows)).to(torch.device("cpu"))  # a batch's one wait for the device
+        window = Window.cat([Window.gather(frames, self._held.__getitem__) for frames in chosen])
+        # A batch's one wait for the device.
+        refined, alone = self._engine.refine(window).to(CPU), window.current[:, 0].to(CPU)
         for row, key in enumerate(keys):
-            frame, time, size, _ = self._held[key]
-            graph = to_graph(
-                refined[row], self._engine.config.vocabulary, size, video=self._video, frame=frame, time=time
+            taken = self._waiting.popleft()
+            as_graph = partial(
+                to_graph, vocabulary=vocabulary, size=taken.size, video=self._video, frame=taken.frame, time=taken.time
             )
-            graph = self._tracker.update(graph, key * self._sampler.interval if time is None else time)
+            graph = self._tracker.update(
+                as_graph(refined[row]),
+                key * self._sampler.interval if taken.time is None else taken.time,
+                as_graph(alone[row]),
+                Recheck(self._engine, taken),
+                last=self._closed and not self._waiting,
+            )
             graphs.append(graph.select(graph.distinct(self._threshold)) if self._threshold else graph)
         # The oldest reference needs the frame before it too.
         self._given, oldest = end, end - (temporal.past if temporal else 0) - 1
-        self._held = {index: parsed for index, parsed in self._held.items() if index >= oldest}
+        self._held = {index: queries for index, queries in self._held.items() if index >= oldest}
         return graphs
 
 

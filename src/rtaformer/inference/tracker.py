@@ -1,92 +1,89 @@
 """Follows pairs from frame to frame. It adds ids and events to a graph, and changes nothing else."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
-from rtaformer.boxes import Floats, Ints, iou
+from rtaformer.boxes import Floats
 from rtaformer.graph import NO_ID, Event, SceneGraph
+from rtaformer.inference.changes import Reading, Sighting
 from rtaformer.inference.events import PairState
+from rtaformer.inference.matching import FAINT, Place, Track, find
 
 PATIENCE_FRAMES, PATIENCE_SECONDS = 3, 2.5
-"""A pair has left once it has been missed for longer than both."""
-FAINT = 0.5
-"""A sighting with this share of the threshold keeps a pair alive, but cannot start one."""
-
-
-@dataclass
-class _Track:
-    state: PairState
-    subject_box: Floats
-    object_box: Floats
-    object: int
-    seen_at: float
-    missed: int = 0
+"""A pair has left once it has been missed, or only glimpsed, for longer than both."""
 
 
 class Tracker:
     def __init__(self, threshold: float) -> None:
         self.threshold = threshold
-        self._tracks: list[_Track] = []
+        self._tracks: list[Track] = []
+        self._states: dict[int, PairState] = {}
         self._ids = count()
 
-    def update(self, graph: SceneGraph, time: float) -> SceneGraph:
-        """Take a video's next graph, with all its queries."""
-        ids, waiting = np.full(len(graph), NO_ID), self._tracks
-        events: list[Event] = []
-        rows, self._tracks = graph.distinct(FAINT * self.threshold), []
-        sure = graph.scores[rows] >= self.threshold
-        for group in (rows[sure], rows[~sure]):
-            matched = _match(waiting, graph, group)
-            for row in group.tolist():
-                if row in matched:
-                    state = waiting[matched[row]].state
-                elif graph.scores[row] >= self.threshold:
-                    state = PairState(next(self._ids), graph.vocabulary)
-                else:
-                    continue
-                ids[row] = state.id
-                events += state.see(time, graph.object_names[row], float(graph.scores[row]), graph.predicates[row])
-                self._tracks.append(
-                    _Track(state, graph.subject_boxes[row], graph.object_boxes[row], graph.objects[row], time)
-                )
-            waiting = [track for index, track in enumerate(waiting) if index not in matched.values()]
-        for track in waiting:
-            track.missed += 1
-            track.state.miss(time)
-            if track.missed > PATIENCE_FRAMES and time - track.seen_at > PATIENCE_SECONDS:
-                events += track.state.leave()
+    def update(
+        self,
+        graph: SceneGraph,
+        time: float,
+        alone: SceneGraph,
+        neighbours: Iterable[SceneGraph] = (),
+        *,
+        last: bool = False,
+    ) -> SceneGraph:
+        """Take a video's next graph, with all its queries.
+
+        `alone` is the same queries as read from this frame only, and `neighbours` are the graphs of the
+        unsampled frames beside it. Both serve only to confirm a change.
+        """
+        found, ids, events = self._follow(graph, time), np.full(len(graph), NO_ID), list[Event]()
+        recheck = partial(_recheck, list(found.values()), neighbours, self.threshold)
+        names, change = graph.object_names, graph.signals.change if graph.signals else None
+        if change is None:
+            change = np.full(graph.labelled.shape, 0.5)
+        for row, (id, *_) in found.items():
+            ids[row] = id
+            refined, single = (Reading(float(read.scores[row]), read.predicates[row]) for read in (graph, alone))
+            sighting = Sighting(time, refined, single, change[row], partial(recheck, id))
+            events += self._states[id].see(names[row], sighting)
+            if last:
+                events += self._states[id].confirm()
+        missed, self._tracks = [track for track in self._tracks if track.id not in ids], list(found.values())
+        for track in missed:
+            events += self._states[track.id].miss(time)
+            if _overdue(track, time):
+                events += self._states.pop(track.id).leave()
             else:
-                self._tracks.append(track)
+                self._tracks.append(track._replace(missed=track.missed + 1))
         return replace(graph, ids=ids, events=tuple(sorted(events)))
 
-
-def _match(tracks: list[_Track], graph: SceneGraph, rows: Ints) -> dict[int, int]:
-    """From a row of the graph to the track that it continues."""
-    if not tracks or not len(rows):
-        return {}
-    subjects, objects = np.array([t.subject_box for t in tracks]), np.array([t.object_box for t in tracks])
-    # Frames are far apart, and a cup in the hand need not overlap its last place: distances are in body sizes.
-    body = np.maximum(np.hypot(*(subjects[:, 2:] - subjects[:, :2]).T), 1)[:, None]
-    walked, moved = (
-        _distance(subjects, graph.subject_boxes[rows]) / body,
-        _distance(objects, graph.object_boxes[rows]) / body,
-    )
-    overlap = iou(objects, graph.object_boxes[rows])
-    same_class = np.array([track.object for track in tracks])[:, None] == graph.objects[rows]
-    missed = np.array([track.missed for track in tracks])[:, None]
-    carried = same_class & (moved < 0.4 + walked)
-    same_object = carried | (overlap > np.where(same_class, 0.2, 0.7))
-    # With several people in view, a pair stays with the one who is nearest to where its subject was.
-    same_subject = (walked < 1.5 + missed) & (walked < walked.min(1, keepdims=True) + 0.25)
-    eligible = same_object & same_subject
-    cost = walked + moved - overlap - same_class + 0.1 * missed
-    chosen = zip(*linear_sum_assignment(np.where(eligible, cost, 1e6)), strict=True)
-    return {int(rows[column]): int(track) for track, column in chosen if eligible[track, column]}
+    def _follow(self, graph: SceneGraph, time: float) -> dict[int, Track]:
+        """The tracks that the graph's rows continue or start. A glimpse neither makes a pair appear nor keeps it."""
+        known = [track for track in self._tracks if self._states[track.id].appeared]
+        new = [track for track in self._tracks if not self._states[track.id].appeared]
+        found = dict[int, Track]()
+        for row, track in find(graph, self.threshold, known, new).items():
+            moved = track._replace(place=Place.of(graph, row), earlier=track.place)
+            if graph.scores[row] >= FAINT * self.threshold:
+                found[row] = moved._replace(seen_at=time, missed=0)
+            elif not _overdue(track, time):
+                found[row] = moved._replace(missed=track.missed + 1)
+        for row in graph.distinct(self.threshold).tolist():
+            if row not in found:
+                found[row] = Track(id := next(self._ids), place := Place.of(graph, row), place, time)
+                self._states[id] = PairState(id, graph.vocabulary, self.threshold, time)
+        return found
 
 
-def _distance(first: Floats, second: Floats) -> Floats:
-    a, b = ((boxes[:, :2] + boxes[:, 2:]) / 2 for boxes in (first, second))
-    return np.linalg.norm(a[:, None] - b, axis=-1)
+def _overdue(track: Track, time: float) -> bool:
+    return track.missed >= PATIENCE_FRAMES and time - track.seen_at > PATIENCE_SECONDS
+
+
+def _recheck(tracks: list[Track], neighbours: Iterable[SceneGraph], threshold: float, id: int) -> Iterator[Floats]:
+    """One pair's predicates in each neighbour that shows it. All its frame's pairs compete for the match."""
+    for graph in neighbours:
+        for row, track in find(graph, threshold, tracks).items():
+            if track.id == id:
+                yield graph.predicates[row]

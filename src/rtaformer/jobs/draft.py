@@ -40,7 +40,9 @@ def draft(predictor: Predictor, model: str, inputs: Sequence[Path], out: Path, o
     lines: dict[str, list[str]] = {}
 
     def label(path: Path, name: str) -> Iterator[str]:
-        graphs = predictor.predict(path, fps=options.fps, threshold=options.threshold, folder_fps=options.folder_fps)
+        graphs = predictor.predict(
+            path, fps=options.fps, threshold=options.threshold, folder_fps=options.folder_fps, recheck=False
+        )
         source = relative_path(path, out)
         try:
             for graph in track(

@@ -20,20 +20,20 @@ from rtaformer.vocabulary import Vocabulary
 
 
 def _predict_share(
-    predictor: Predictor, labels: Sequence[SceneGraph], processes: Processes, threshold: float
+    predictor: Predictor, labels: Sequence[SceneGraph], processes: Processes, threshold: float, recheck: bool
 ) -> Iterator[SceneGraph]:
     pictured = [label for label in labels if label.source]
     check_sources(pictured or labels)
     if len(pictured) < len(labels) and processes.is_main:
         console.print(f"{len(labels) - len(pictured)} of {len(labels)} lines have no source, and get no prediction.")
     mine = [label for video in processes.share(list(by_video(pictured).values())) for label in video]
-    return track(predictor.predict_labelled(mine, threshold=threshold), "Predicting", len(mine))
+    return track(predictor.predict_labelled(mine, threshold=threshold, recheck=recheck), "Predicting", len(mine))
 
 
 def write_predictions(
     predictor: Predictor, labels: Sequence[SceneGraph], path: Path, threshold: float, processes: Processes
 ) -> None:
-    lines = map(format_line, _predict_share(predictor, labels, processes, threshold))
+    lines = map(format_line, _predict_share(predictor, labels, processes, threshold, recheck=False))
     if processes.count == 1:
         write_lines(path, lines)
         return
@@ -58,8 +58,11 @@ def as_written(graph: SceneGraph, vocabulary: Vocabulary) -> SceneGraph:
     return replace(read, signals=signals, events=graph.events)
 
 
-def model_predictions(predictor: Predictor, labels: Sequence[SceneGraph], processes: Processes) -> Iterator[SceneGraph]:
-    return (as_written(graph, labels[0].vocabulary) for graph in _predict_share(predictor, labels, processes, 0))
+def model_predictions(
+    predictor: Predictor, labels: Sequence[SceneGraph], processes: Processes, recheck: bool
+) -> Iterator[SceneGraph]:
+    graphs = _predict_share(predictor, labels, processes, 0, recheck)
+    return (as_written(graph, labels[0].vocabulary) for graph in graphs)
 
 
 def gather_evaluation(evaluation: Evaluation, processes: Processes) -> None:

@@ -33,6 +33,7 @@ class Options:
     threshold: float = THRESHOLD
     folder_fps: float | None = None
     render: bool = False
+    recheck: bool = True
 
 
 def choose_names(inputs: Sequence[Path], out: Path) -> list[str]:
@@ -59,17 +60,17 @@ def predict_to_files(
     predictor: Predictor, path: Path, out: Path, name: str, options: Options
 ) -> tuple[Timeline, PartlyRead | None]:
     """Write an input's graphs, events and viewer. A damaged video keeps what was read, and returns its fault."""
-    stream = predictor.stream(name, fps=options.fps, threshold=options.threshold)
+    stream = predictor.stream(name, fps=options.fps, threshold=options.threshold, recheck=options.recheck)
     vocabulary, interval = predictor.config.vocabulary, predictor.interval(options.fps)
     timeline, source, faults = Timeline(vocabulary, interval), relative_path(path, out), list[PartlyRead]()
     lines_path, events_path, page_path, preview_path, render_path = (out / f"{name}{suffix}" for suffix in SUFFIXES)
-    expected = expected_samples(path, interval, options.folder_fps)
+    expected, least = expected_samples(path, interval, options.folder_fps), options.threshold or THRESHOLD
 
     def lines(write_preview: Write) -> Iterator[str]:
         frames = _previewed(read_frames(path, options.folder_fps), write_preview, interval)
         try:
             for graph in track(stream.run(stream.sample(frames)), name, expected):
-                timeline.add(graph)
+                timeline.add(graph.select(graph.scores >= least))
                 yield format_line(graph, source=source)
         except PartlyRead as fault:
             faults.append(fault)
@@ -77,7 +78,7 @@ def predict_to_files(
     def shown() -> Iterator[SceneGraph]:
         for graph in read_graphs(lines_path, vocabulary, labels=False):
             assert graph.ids is not None
-            yield graph.select(graph.ids != NO_ID)
+            yield graph.select((graph.ids != NO_ID) & (graph.scores >= least))
 
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(".part", ".", out) as scratch:
@@ -85,7 +86,7 @@ def predict_to_files(
         with video_writer(preview, quality=27, preset="superfast") as write_preview:
             write_lines(lines_path, lines(write_preview))
         write_events(events_path, timeline.events)
-        if write_viewer(page_path, name, shown(), timeline, preview, options.threshold or THRESHOLD):
+        if write_viewer(page_path, name, shown(), timeline, preview, least):
             preview_path.unlink(missing_ok=True)
         else:
             preview.replace(preview_path)

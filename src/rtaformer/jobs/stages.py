@@ -88,9 +88,8 @@ def stage_times(engine: Engine, video: Path, count: int) -> dict[str, float]:
             with watch("temporal"):
                 refined = engine.refine(Window.gather([0, 0, 0], queries.__getitem__))
             with watch("output"):
-                graph = tracker.update(
-                    to_graph(refined[0], config.vocabulary, picture.size, video="", frame=index, time=0.0), index
-                )
+                graph = to_graph(refined[0], config.vocabulary, picture.size, video="", frame=index, time=0.0)
+                graph = tracker.update(graph, index, graph)
                 format_line(graph.select(graph.distinct(THRESHOLD)))
     if parts:
         watch.seconds["decoders"] = watch.seconds["parse"] - sum(watch.seconds[stage] for stage in parts)

@@ -103,6 +103,11 @@ def _signals(signals: dict[str, Any]) -> Table:
 
 
 def _events(events: dict[str, Any]) -> Table:
+    titles = {
+        "events": "the tracker",
+        "differencing": "plain differencing",
+        "differencing_followed": "differencing, with faint sightings",
+    }
     return Table(
         f"Events against {events['changes']} true changes",
         ["From", "Events", "Precision", "Recall", "F1", "Delay, s"],
@@ -113,7 +118,8 @@ def _events(events: dict[str, Any]) -> Table:
                 *(figure(row[key]) for key in ("precision", "recall", "f1")),
                 figure(row["delay"], 2),
             ]
-            for title, row in (("the tracker", events["events"]), ("plain differencing", events["differencing"]))
+            for name, title in titles.items()
+            for row in [events[name]]
         ],
     )
 

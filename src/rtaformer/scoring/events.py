@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rtaformer.graph import NO_ID, PRESENCE, SceneGraph
+from rtaformer.graph import NO_ID, PRESENCE, THRESHOLD, SceneGraph
 from rtaformer.scoring.inertia import Step, percent
 from rtaformer.scoring.recall import FrameScore
 
 TOLERANCE = 1
 """An event may be dated this many labelled frames from the change."""
+BASELINES = {"differencing": THRESHOLD, "differencing_followed": 0.0}
+"""Each one's least score: the pairs that `predict` writes, and every sighting that the events could draw on."""
 
 
 class _Said(NamedTuple):
@@ -26,9 +28,9 @@ class _Said(NamedTuple):
 
 class EventLog:
     def __init__(self) -> None:
-        self.said: dict[str, list[_Said]] = {"events": [], "differencing": []}
+        self.said: dict[str, list[_Said]] = {name: [] for name in ("events", *BASELINES)}
         self.times: dict[str, list[float | None]] = defaultdict(list)
-        self._best: dict[tuple[str, int], list[int]] = {}
+        self._best: dict[tuple[str, str, int], list[int]] = {}
 
     def add(self, graph: SceneGraph) -> None:
         """Take each video's graphs in order."""
@@ -43,12 +45,11 @@ class EventLog:
                 predicate = vocabulary.spans[family].start + vocabulary.families[family].names.index(event.after)
                 self.said["events"].append(_Said(graph.video, times.index(event.time), now, event.id, predicate))
         for row in np.flatnonzero(graph.ids != NO_ID):
-            id, best = (
-                int(graph.ids[row]),
-                [span.start + int(graph.predicates[row, span].argmax()) for span in vocabulary.spans],
-            )
-            before, self._best[graph.video, id] = self._best.get((graph.video, id), best), best
-            self.said["differencing"] += [_Said(graph.video, now, now, id, p) for p in best if p not in before]
+            id = int(graph.ids[row])
+            best = [span.start + int(graph.predicates[row, span].argmax()) for span in vocabulary.spans]
+            for name in (name for name, least in BASELINES.items() if graph.scores[row] >= least):
+                before, self._best[name, graph.video, id] = self._best.get((name, graph.video, id), best), best
+                self.said[name] += [_Said(graph.video, now, now, id, p) for p in best if p not in before]
 
     def merge(self, other: "EventLog") -> None:
         self.times |= other.times
@@ -57,24 +58,23 @@ class EventLog:
             self.said[name] += said
 
     def score(self, frames: Sequence[FrameScore], steps: Sequence[Step]) -> dict[str, Any] | None:
-        """Labels need not list every pair, so only events on a pair that they do list can be wrong."""
+        """An event can be wrong only where it could have been right: on a persistent pair, in a labelled family."""
         if not self._best:
             return None
         family_of, places, counted = frames[0].label.vocabulary.family_of, {}, defaultdict[str, int](int)
-        listed = set()
         for frame in frames:
-            video = frame.label.video
-            places[frame.label.key], counted[video] = counted[video], counted[video] + 1
-            for row, family in np.argwhere(frame.label.labelled) if frame.ids is not None else ():
-                listed.add((video, places[frame.label.key], _id(frame, row), int(family)))
+            places[frame.label.key] = counted[frame.label.video]
+            counted[frame.label.video] += 1
 
-        changes = [
-            (later.label.video, places[later.label.key], {_id(earlier, a), _id(later, b)} - {NO_ID}, holds)
-            for earlier, later, pairs in steps
-            for a, b, changed in zip(pairs.before, pairs.after, pairs.changed, strict=True)
-            for family in np.flatnonzero(changed)
-            for holds in [np.flatnonzero((later.label.predicates[b] > 0) & (family_of == family)).tolist()]
-        ]
+        judged, changes = set(), []
+        for earlier, later, pairs in steps:
+            video, place = later.label.video, places[later.label.key]
+            for a, b, comparable, changed in zip(*pairs, strict=True):
+                ids = {_id(earlier, a), _id(later, b)} - {NO_ID}
+                judged |= {(video, place, id, int(family)) for id in ids for family in np.flatnonzero(comparable)}
+                for family in np.flatnonzero(changed):
+                    holds = np.flatnonzero((later.label.predicates[b] > 0) & (family_of == family)).tolist()
+                    changes.append((video, place, ids, holds))
         results: dict[str, Any] = {"changes": len(changes)}
         for name, said in self.said.items():
             open_events = {event[:2] + event[3:]: event for event in said}
@@ -85,9 +85,10 @@ class EventLog:
                 if key := next((key for key in keys if key in open_events), None):
                     times = self.times[video]
                     delays.append((times[open_events.pop(key).confirmed] or 0) - (times[place] or 0))
-            wrong = sum((e.video, e.place, e.id, int(family_of[e.predicate])) in listed for e in open_events.values())
+            wrong = sum((e.video, e.place, e.id, int(family_of[e.predicate])) in judged for e in open_events.values())
             results[name] = {
                 "count": len(delays) + wrong,
+                "right": len(delays),
                 "precision": percent(len(delays), len(delays) + wrong),
                 "recall": percent(len(delays), len(changes)),
                 "f1": percent(2 * len(delays), len(delays) + wrong + len(changes)),

@@ -28,9 +28,9 @@ _SPLITS = ("train", "test", "train", "val", "train", "train", "test", "train", "
 class Clip:
     """Clip `number` of a seed is the same whatever else is simulated."""
 
-    def __init__(self, seed: int, number: int, seconds: int = SECONDS) -> None:
+    def __init__(self, seed: int, number: int, seconds: int = SECONDS, fps: int = FPS) -> None:
         random = Random(f"{seed}/{number}")
-        self.name, self.seconds = f"sim-{seed}-{number:04d}", seconds
+        self.name, self.seconds, self.fps = f"sim-{seed}-{number:04d}", seconds, fps
         self.room = furnish(random)
         self.camera = Camera(seconds, random)
         self.script = Script(self.room, seconds, random)
@@ -52,7 +52,7 @@ class Clip:
         ]
         head = {
             "video": self.name,
-            "frame": round(second * FPS),
+            "frame": round(second * self.fps),
             "time": float(second),
             "source": f"videos/{self.name}.mp4",
         }
@@ -60,8 +60,8 @@ class Clip:
 
     def film(self, path: Path) -> None:
         with video_writer(path) as write:
-            for frame in range(self.seconds * FPS + 1):
-                write(frame / FPS, self.picture(frame / FPS))
+            for frame in range(self.seconds * self.fps + 1):
+                write(frame / self.fps, self.picture(frame / self.fps))
 
 
 def simulate(out: Path, videos: int, seed: int) -> None:
