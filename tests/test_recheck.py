@@ -1,6 +1,8 @@
 """Events from pictures: the unsampled frames that confirm them, and the noisy ones that must not."""
 
+import gc
 import json
+import math
 
 import numpy as np
 import pytest
@@ -11,9 +13,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from rtaformer import Predictor
+from rtaformer.checkpoint import load_model
 from rtaformer.data.labels import read_labels
+from rtaformer.data.simulator.camera import SIZE
 from rtaformer.data.simulator.clips import Clip
 from rtaformer.encoding import video_writer
+from rtaformer.folders import BUNDLED
+from rtaformer.inference.engines import TorchEngine
 from rtaformer.inference.recheck import repeats
 from rtaformer.inference.sampler import Sampler
 from rtaformer.neighbours import FAR, NEAR, Neighbours
@@ -144,3 +150,24 @@ def test_neighbours_are_the_near_unsampled_frames_at_any_rate(rate, interval):
             for other, far in side:
                 least = FAR if far else NEAR
                 assert other not in taken and least <= sign * (other.time - frame.time) < least + NEAR + 1 / rate
+
+
+def test_batches_give_the_same_events_and_shrink_for_large_pictures(clip, monkeypatch):
+    network, sizes = load_model(BUNDLED["sim"]), []
+    singly = events(Predictor(TorchEngine(network, batch=1)).predict(clip))
+    network.backbone.register_forward_hook(lambda _, inputs, __: sizes.append(len(inputs[0])))
+    monkeypatch.setattr("rtaformer.inference.stream.BATCH_PIXELS", 5 * math.prod(SIZE))
+    batched = events(Predictor(TorchEngine(network, batch=32)).predict(clip))
+    assert [event[:-1] for event in batched] == [event[:-1] for event in singly]
+    assert [size for size in sizes if size > 1] == [5, 5, 2]
+
+
+def test_a_live_stream_holds_only_a_few_unsampled_frames(sim, poses):
+    def alive():
+        return sum(type(thing) is Frame for thing in gc.get_objects())
+
+    gc.collect()
+    stream, before = sim.stream(), alive()
+    for n in range(900):
+        stream.push(poses[n // 30 % 2][n % 3], time=n / 30)
+    assert 0 < alive() - before <= 16
