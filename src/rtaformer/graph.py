@@ -134,11 +134,8 @@ class SceneGraph:
         holds = self.holding() & vocabulary.active if active else self.holding()
         found = []
         for pair, predicate in np.argwhere(holds):
-            ends = vocabulary.subject, names[pair]
-            if vocabulary.families[vocabulary.family_of[predicate]].reversed:
-                ends = ends[::-1]
             score = float(self.scores[pair] * min(self.predicates[pair, predicate], 1))
-            found.append(Triplet(ends[0], vocabulary.predicates[predicate], ends[1], round(score, 4)))
+            found.append(Triplet(*vocabulary.triplet(vocabulary.subject, predicate, names[pair]), round(score, 4)))
         return sorted(found, key=lambda triplet: -triplet.score)[:top]
 
     def distinct(self, threshold: float) -> Ints:
@@ -185,9 +182,9 @@ class SceneGraph:
             graph.add_node(ends[1], label=names[thing], box=self.object_boxes[thing].tolist())
             for index in np.flatnonzero(holds[pair]):
                 family = vocabulary.families[vocabulary.family_of[index]]
-                start, end = ends[::-1] if family.reversed else ends
+                start, predicate, end = vocabulary.triplet(ends[0], int(index), ends[1])
                 score = float(self.scores[pair] * min(self.predicates[pair, index], 1))
-                graph.add_edge(start, end, predicate=vocabulary.predicates[index], family=family.name, score=score)
+                graph.add_edge(start, end, predicate=predicate, family=family.name, score=score)
         return graph
 
 

@@ -118,6 +118,11 @@ class Vocabulary(Strict):
         ]
         return np.array(marks) | (not any(marks))
 
+    def triplet(self, subject: str, predicate: int, thing: str) -> tuple[str, str, str]:
+        """In reading order, which in a reversed family starts from the thing."""
+        start, end = (thing, subject) if self.families[self.family_of[predicate]].reversed else (subject, thing)
+        return start, self.predicates[predicate], end
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Vocabulary) and self.model_dump() == other.model_dump()
 

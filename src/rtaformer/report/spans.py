@@ -101,8 +101,7 @@ class Timeline:
         longest = sorted(spans, key=lambda both: both[0].start - both[0].end)[:SUMMARY_LINES]
         lines = []
         for span, life in sorted(longest, key=lambda both: (both[0].start, both[1].id)):
-            ends = vocabulary.subject, f"{life.object} #{life.id}"
-            first, second = ends[::-1] if vocabulary.families[vocabulary.family_of[span.predicate]].reversed else ends
+            triplet = vocabulary.triplet(vocabulary.subject, span.predicate, f"{life.object} #{life.id}")
             when = f"{span.start:6.1f} to {span.end:5.1f} s  " if self.frames > 1 else ""
-            lines.append(f"{when}{first} {vocabulary.predicates[span.predicate]} {second}")
+            lines.append(when + " ".join(triplet))
         return lines + ([f"and {len(spans) - len(longest)} shorter ones"] if len(spans) > len(longest) else [])
