@@ -117,6 +117,11 @@ def test_each_event_starts_from_where_the_last_one_ended(story, beside):
 
 def test_a_noisy_frame_cannot_be_borne_out_by_the_graphs_that_it_coloured():
     assert events(told("hhttthh", alone="hhhthhh")) == [APPEARS]
+    assert events(told("tthhh", alone="thhhh")) == [APPEARS]
+
+
+def test_what_the_refined_scores_keep_showing_is_believed():
+    assert events(told("hhhhhtt", alone="wwwwwtt")) == [APPEARS, (2.5, 0, "holding", "touching")]
     assert events(told("hh" + "t" * 7, alone="h" * 9)) == [APPEARS, (3, 0, "holding", "touching")]
 
 
