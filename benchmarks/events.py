@@ -32,8 +32,9 @@ def report(title, labels, graphs):
     f1 = {}
     for kind in ("events", *BASELINES):
         said, right, delay = (np.array([clip[kind][key] or 0 for clip in clips]) for key in ("count", "right", "delay"))
-        f1[kind] = 200 * (draws @ right) / (draws @ (said + changes))
-        low, high = np.percentile(f1["events"] - f1[kind], [2.5, 97.5])
+        with np.errstate(invalid="ignore"):  # A draw may hold no change and no event.
+            f1[kind] = 200 * (draws @ right) / (draws @ (said + changes))
+        low, high = np.nanpercentile(f1["events"] - f1[kind], [2.5, 97.5])
         print(
             f"  {kind}: precision {100 * right.sum() / said.sum():.1f}, recall {100 * right.sum() / changes.sum():.1f},"
             f" F1 {200 * right.sum() / (said + changes).sum():.1f}, delay {delay @ right / right.sum():.2f} s"
