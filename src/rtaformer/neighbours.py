@@ -30,7 +30,7 @@ class Neighbours:
     @property
     def wanted(self) -> bool:
         """Whether the last sampled frame still lacks one."""
-        return self._taken_at is not None and not any(far for _, far in self._after)
+        return self._taken_at is not None and not _complete(self._after)
 
     def skip(self, frame: Frame) -> None:
         if frame.time is None:
@@ -50,6 +50,10 @@ class Neighbours:
         return before, self._after
 
 
+def _complete(side: Side) -> bool:
+    return any(far for _, far in side)
+
+
 def _offer(side: Side, frame: Frame, gap: float) -> None:
-    if gap >= (FAR if side else NEAR) and not any(far for _, far in side):
+    if gap >= (FAR if side else NEAR) and not _complete(side):
         side.append(Neighbour(frame, gap >= FAR))

@@ -114,12 +114,11 @@ def _events(events: dict[str, Any]) -> Table:
         [
             [
                 title,
-                str(row["count"]),
-                *(figure(row[key]) for key in ("precision", "recall", "f1")),
-                figure(row["delay"], 2),
+                str(events[name]["count"]),
+                *(figure(events[name][key]) for key in ("precision", "recall", "f1")),
+                figure(events[name]["delay"], 2),
             ]
             for name, title in titles.items()
-            for row in [events[name]]
         ],
     )
 
