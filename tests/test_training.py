@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -192,7 +193,21 @@ def test_mixed_precision_trains(run, tiny_model):
     assert 0 < (halved["predicate_head.weight"] - full["predicate_head.weight"]).abs().max() < 0.02
 
 
+MAIN = """
+import atexit, os, pathlib
+from rtaformer.cli import main
+
+@atexit.register  # First in, so it runs last.
+def no_thread_of_the_group_is_left_to_abort_the_exit():
+    if any("gloo" in name.read_text() for name in pathlib.Path("/proc/self/task").glob("*/comm")):
+        os._exit(3)
+
+main()
+"""
+
+
 def torchrun(*arguments):
+    Path("main.py").write_text(MAIN)
     launcher = [
         sys.executable,
         "-m",
@@ -201,7 +216,7 @@ def torchrun(*arguments):
         "--rdzv-backend=c10d",
         "--rdzv-endpoint=127.0.0.1:0",
     ]
-    command = [*launcher, "--local-addr=127.0.0.1", "-m", "rtaformer", *map(str, arguments), "--device", "cpu"]
+    command = [*launcher, "--local-addr=127.0.0.1", "main.py", *map(str, arguments), "--device", "cpu"]
     subprocess.run(
         command,
         check=True,

@@ -4,6 +4,7 @@ import atexit
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import TypeVar
 
 import torch
@@ -36,6 +37,8 @@ class Processes:
         if self.count > 1:
             from accelerate import PartialState
 
+            # Imported any later, it would hold the group as a default argument, and so keep its threads past closing.
+            import_module("torch.distributed.nn")
             # Without cpu=True, Accelerate would run unconnected copies on a machine with no GPU.
             state = PartialState(cpu=self.device.type != "cuda")
             if state.num_processes != self.count:
