@@ -33,7 +33,7 @@ def step_seconds(kind: type[Phase], folder: Path, *overrides: str) -> tuple[floa
     loop = Loop(phase, Run(folder), State(), {}, processes, Curves(None), 1)
     for step in steps if phase.settings.views else steps[:1]:
         loop.step(step)
-    seconds = sum(timed(partial(loop.step, step)) for step in steps)
+    seconds = sum(timed(partial(loop.step, step), loop.network.device) for step in steps)
     return seconds / len(steps), sum(len(clip.frames) for step in steps for clip in phase.clips(step)) / len(steps)
 
 

@@ -17,10 +17,10 @@ from rtaformer.folders import BUNDLED
 from rtaformer.inference import prepare
 from rtaformer.inference.engines import OnnxEngine, TorchEngine
 from rtaformer.inference.export import export
+from rtaformer.media.inputs import read_frames
 from rtaformer.model.pictures import to_pixels
 from rtaformer.model.window import Window
 from rtaformer.recipes import PRESETS, load_recipe
-from rtaformer.video import read_frames
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "onnx_runtime.py"
 TEMPORAL = {

@@ -10,14 +10,14 @@ from helpers import line, read, true_pair, write
 
 from rtaformer import Predictor
 from rtaformer.graph import Event
+from rtaformer.media.inputs import read_frames
 from rtaformer.report.events_csv import write_events
-from rtaformer.video import read_frames
 
 
 def test_what_predict_writes(cli, clip, tmp_path):
     result = cli("predict", clip, "--out", "out", "--model", "sim", "--render")
     assert (result.status, result.err) == (0, "")
-    suffixes = sorted(path.name.removeprefix(clip.stem) for path in (tmp_path / "out").iterdir())
+    suffixes = sorted(path.name.removeprefix(clip.stem) for path in (tmp_path / "out").glob("[!.]*"))
     assert suffixes == [".events.csv", ".html", ".jsonl", ".render.mp4"]
     assert " s  person " in result.out
 
@@ -51,16 +51,12 @@ def test_inputs_with_one_stem_never_overwrite_each_other_or_a_file_of_the_users(
     assert (tmp_path / "out/train.jsonl").read_text() == labels
 
 
-def test_a_failure_midway_leaves_the_earlier_result_as_it_was(cli, tiny_model, clip, tmp_path):
-    (tmp_path / "frames").mkdir()
-    for frame in list(read_frames(clip))[:8]:
-        frame.picture().save(tmp_path / f"frames/{frame.index}.png")
-    command = "predict", "frames", "--out", "out", "--model", tiny_model
+def test_a_failure_midway_leaves_the_earlier_result_as_it_was(cli, tiny_model, clip, tmp_path, monkeypatch):
+    command = "predict", clip, "--out", "out", "--model", tiny_model
     assert cli(*command).status == 0
     before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
-    (tmp_path / "frames/7.png").write_text("spoilt")
-    result = cli(*command)
-    assert result.status == 1 and "7.png: not a readable picture" in result.err
+    monkeypatch.setattr("rtaformer.jobs.predict.render", lambda *_: 1 / 0)
+    assert cli(*command, "--threshold", 0, "--render").status == 1
     assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
 
 

@@ -22,8 +22,9 @@ from rtaformer.folders import BUNDLED
 from rtaformer.inference.engines import TorchEngine
 from rtaformer.inference.recheck import repeats
 from rtaformer.inference.sampler import Sampler
+from rtaformer.media.frame import Frame
+from rtaformer.media.inputs import read_frames
 from rtaformer.neighbours import FAR, NEAR, Neighbours
-from rtaformer.video import Frame, read_frames
 
 
 @pytest.fixture(scope="module")

@@ -11,9 +11,9 @@ from rtaformer.data.simulator.relations import relations
 from rtaformer.data.simulator.room import SEATS, Thing
 from rtaformer.jobs.ablation import ROWS
 from rtaformer.jobs.ablation_tables import mean_and_margin
+from rtaformer.media.inputs import read_frames
 from rtaformer.scoring.evaluation import Evaluation
 from rtaformer.training.loop import Loop
-from rtaformer.video import read_frames
 from rtaformer.vocabulary import ACTION_GENOME
 
 

@@ -12,10 +12,10 @@ from PIL import Image
 from rtaformer import InputError, Predictor
 from rtaformer.inference.engines import TorchEngine
 from rtaformer.inference.sampler import Sampler
+from rtaformer.media.inputs import read_frames
 from rtaformer.model.pictures import to_graph, to_pixels
 from rtaformer.model.tensors import Queries
 from rtaformer.model.window import Window, outermost
-from rtaformer.video import read_frames
 
 
 def noise(count):

@@ -19,6 +19,7 @@ from safetensors.torch import load_file
 from rtaformer.config import AugmentConfig, PhaseConfig
 from rtaformer.errors import InputError
 from rtaformer.model.network import Network
+from rtaformer.outputs.ledger import LEDGER
 from rtaformer.recipes import load_recipe
 from rtaformer.training import cache
 from rtaformer.training.corpus import Order
@@ -57,7 +58,7 @@ def at_step(monkeypatch, phase, number, act):
 
 def test_a_finished_run(tiny_model):
     assert {path.name for path in tiny_model.iterdir()} == {"config.json", "model.safetensors", "README.md"}
-    assert {path.name for path in tiny_model.parent.iterdir()} == {
+    assert {path.name for path in tiny_model.parent.glob("[!.]*")} == {
         "model",
         "run.json",
         "checkpoint.safetensors",
@@ -152,7 +153,7 @@ def test_other_settings_or_data_on_a_run_are_refused_with_the_difference(cli, ti
     write(edited / "train.jsonl", read(edited / "train.jsonl")[1:])
     assert "data: [" in cli("train", tiny_recipe, "--data", edited, "--out", tiny_model.parent).err
     (tmp_path / "mine/model").mkdir(parents=True)
-    assert "belongs to no run" in cli("train", tiny_recipe, "--data", clips, "--out", "mine").err
+    assert "holds no run" in cli("train", tiny_recipe, "--data", clips, "--out", "mine").err
 
 
 @pytest.mark.parametrize(
@@ -245,7 +246,7 @@ def test_two_processes_predict_and_score_as_one_does(cli, tiny_model, clips, tmp
         torch.set_num_threads(threads)
         assert status == 0
         assert (tmp_path / pattern.format("one")).read_text() == (tmp_path / pattern.format("two")).read_text()
-    assert [path.name for path in (tmp_path / "two").iterdir()] == ["predictions.jsonl"]
+    assert {path.name for path in (tmp_path / "two").iterdir()} == {"predictions.jsonl", LEDGER}
 
 
 def test_a_cache_is_read_when_nothing_changed_and_never_when_stale(run, clips, tmp_path, monkeypatch):

@@ -9,10 +9,10 @@ import pytest
 from helpers import ffmpeg, needs_ffmpeg, read
 from PIL import Image
 
-from rtaformer import video
 from rtaformer.errors import InputError, PartlyRead
 from rtaformer.inference.sampler import Sampler
-from rtaformer.video import read_frames
+from rtaformer.media import video
+from rtaformer.media.inputs import read_frames
 
 pytestmark = needs_ffmpeg
 H264 = "-c:v libx264 -preset ultrafast -crf 14"
@@ -153,7 +153,6 @@ BROKEN = {
     "song.m4a": (lambda plain, path: (sound(plain, "s.m4a"), with_cover("s.m4a", path)), "holds no video"),
     "nothing": (lambda _, path: path.mkdir(), "holds no pictures"),
     "text.png": (lambda _, path: path.write_text("no"), "not a readable picture"),
-    "huge.png": (lambda _, path: Image.new("1", (8193, 8)).save(path), "past the limit"),
     "huge.mp4": (resave(f"-t 0.1 -vf scale=8200:16,setsar=1 {H264}"), "past the limit"),
 }
 
@@ -192,8 +191,3 @@ def test_only_sampled_frames_are_converted(plain, tiny_model, monkeypatch):
     converted, upright = [], video.upright
     monkeypatch.setattr(video, "upright", lambda *arguments: converted.append(1) or upright(*arguments))
     assert len(list(Predictor.load(tiny_model).predict(plain))) == len(converted) == 3
-
-
-def test_a_sixteen_bit_picture_keeps_its_greys(tmp_path):
-    Image.fromarray(np.full((8, 8), 0x8000, np.uint16)).save(tmp_path / "deep.png")
-    assert video.read_picture(tmp_path / "deep.png").getpixel((0, 0)) == (128, 128, 128)

@@ -9,10 +9,11 @@ from torch import Tensor
 
 from rtaformer import hub
 from rtaformer.errors import InputError
-from rtaformer.files import atomic, write_bytes
+from rtaformer.files import write_bytes
 from rtaformer.folders import PARSE, find_model, read_config, write_config
 from rtaformer.model.network import Network
 from rtaformer.model.pretrained import borrow, mismatch
+from rtaformer.outputs.claims import new_folder
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
@@ -47,7 +48,7 @@ def save_model(network: Network, folder: Path, card: str, half: bool = False) ->
     """Write a new model folder, whole or not at all."""
     dtype = torch.float16 if half else torch.float32
     weights = {name: value.detach().to("cpu", dtype) for name, value in network.own_parameters().items()}
-    with atomic(folder) as draft:
+    with new_folder(folder) as draft:
         write_config(draft, network.config)
         write_bytes(draft / hub.WEIGHTS, save(weights))
         write_bytes(draft / "README.md", card.encode())

@@ -167,7 +167,7 @@ class PhaseConfig(Strict):
 
 
 class TrainConfig(Strict):
-    seed: NonNegativeInt = 0
+    seed: int = Field(default=0, ge=0, lt=2**64)
     start: str = "auto"
     """`detr` (a warm start), `random`, or a model to fine-tune. `auto` is `detr` wherever its weights fit."""
     warm_frames: PositiveInt = 300

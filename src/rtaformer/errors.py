@@ -1,6 +1,6 @@
 """Faults that the user can mend. The command line prints them as one message and exits with status 1."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -10,7 +10,11 @@ class InputError(ValueError):
 
 
 class PartlyRead(InputError):
-    """A video is damaged or stops early. Raised after every frame that could be read."""
+    """A video or a folder of frames is damaged, or stops early. Raised after every frame that could be read."""
+
+
+class Doubt(InputError):
+    """Something that is probably a mistake, but may be meant. It is reported, and never raised."""
 
 
 class Stopped(Exception):
@@ -28,6 +32,28 @@ def located(where: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise type(error)(f"{where}: {error}") from None
+
+
+@contextmanager
+def isolated(where: object, on_fault: Callable[[Exception], None]) -> Iterator[None]:
+    """For one input of a batch: whatever the block raises is reported, and the others go on."""
+    try:
+        yield
+    except InputError as error:
+        on_fault(error)
+    except Exception as error:
+        cause = describe(error) if isinstance(error, OSError) else f"failed with {error!r}"
+        on_fault(InputError(cause if cause.startswith(f"{where}: ") else f"{where}: {cause}"))
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename2 or error.filename}: {error.strerror}"
+    return str(error)
+
+
+def listed(names: Sequence[str], between: str = ", ", most: int = 20) -> str:
+    return between.join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

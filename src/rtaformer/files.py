@@ -1,13 +1,11 @@
-"""Reading text, and writing outputs so that a reader sees all of one or none of it."""
+"""Reading text and JSON, and writing new files. Only `outputs` ever replaces one."""
 
 import json
 import os
-import secrets
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import jiter
 
 from rtaformer.errors import InputError
 
@@ -28,12 +26,18 @@ def read_settings(path: Path) -> str:
     return decode(path.read_bytes())
 
 
+def parse_json(text: str) -> Any:
+    """Unlike `json.loads`, it refuses a key that is given twice, and endless nesting."""
+    try:
+        return jiter.from_json(text.encode(), catch_duplicate_keys=True)
+    except ValueError as error:
+        cause = str(error).replace("Detected duplicate key", "an object has a duplicate key,")
+        raise InputError(f"not valid JSON ({cause.replace(' line 1 column', ' column')})") from None
+
+
 def read_versioned(path: Path, known: int, what: str) -> dict[str, Any]:
     """A JSON object of ours, less its format version."""
-    try:
-        data = json.loads(read_settings(path))
-    except json.JSONDecodeError as error:
-        raise InputError(f"not valid JSON ({error})") from None
+    data = parse_json(read_settings(path))
     if not isinstance(data, dict) or "format" not in data:
         raise InputError(f"does not describe an rtaformer {what}")
     if (version := data.pop("format")) != known:
@@ -41,36 +45,9 @@ def read_versioned(path: Path, known: int, what: str) -> dict[str, Any]:
     return data
 
 
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a name to write a file or a new folder to. It becomes `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.part")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def new_folder(path: Path) -> Iterator[Path]:
-    """`atomic` for a folder, which must not be there yet or be empty."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} exists and is not an empty folder; choose another --out")
-    with atomic(path.resolve()) as draft:
-        draft.mkdir()
-        yield draft
-
-
 def write_bytes(path: Path, data: bytes) -> None:
-    """Atomic, and on the disk before it takes the place of what was there."""
-    with atomic(path) as draft, draft.open("wb") as file:
+    with path.open("xb") as file:
         file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def write_json(path: Path, data: Any) -> None:
@@ -78,8 +55,9 @@ def write_json(path: Path, data: Any) -> None:
 
 
 def relative_path(path: Path, folder: Path) -> str:
-    """How a label or prediction file in `folder` names `path`."""
-    return printable(Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix())
+    """How a label or prediction file in `folder` names `path`. No relative path leads to another Windows drive."""
+    path, folder = path.resolve(), folder.resolve()
+    return printable((Path(os.path.relpath(path, folder)) if path.anchor == folder.anchor else path).as_posix())
 
 
 def printable(name: str) -> str:

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from typing import NamedTuple
 
-from rtaformer.video import Frame
+from rtaformer.media.frame import Frame
 
 NEAR, FAR = 0.03, 0.09
 """The least seconds to a neighbour: the next frame at 30 a second and, as that may be a repeat, at 10."""

@@ -4,6 +4,7 @@ import atexit
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from importlib import import_module
 from typing import TypeVar
 
@@ -14,11 +15,14 @@ from rtaformer.errors import InputError
 
 T = TypeVar("T")
 
+PATIENCE = timedelta(days=30)
+"""One process may decode a whole data set, or a long video, while the others wait. `torchrun` notices a dead one."""
+
 
 def choose_device(name: str | None = None) -> torch.device:
-    """The named device or, with no name, the first of CUDA, MPS and the CPU that is there."""
+    """The named device or, with no name, CUDA if it is there and else the CPU. MPS has never been tested."""
     if name is None:
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        name = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
@@ -40,7 +44,7 @@ class Processes:
             # Imported any later, it would hold the group as a default argument, and so keep its threads past closing.
             import_module("torch.distributed.nn")
             # Without cpu=True, Accelerate would run unconnected copies on a machine with no GPU.
-            state = PartialState(cpu=self.device.type != "cuda")
+            state = PartialState(cpu=self.device.type != "cuda", timeout=PATIENCE)
             if state.num_processes != self.count:
                 raise InputError(f"{self.count} processes were started, but {state.num_processes} are connected")
             # Left alone at exit, the group's threads can abort this process, and torchrun then kills the rest.

@@ -5,6 +5,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from rtaformer.errors import InputError
+from rtaformer.files import parse_json
 
 
 class Strict(BaseModel):
@@ -21,10 +22,7 @@ class Strict(BaseModel):
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        try:
-            return cls.model_validate_json(text)
-        except ValidationError as error:
-            raise InputError(_explain(error)) from None
+        return cls.from_data(parse_json(text))
 
 
 def _explain(error: ValidationError) -> str:
@@ -37,8 +35,8 @@ def _explain(error: ValidationError) -> str:
             return f"unknown key {key!r}"
         case "missing":
             return f"{key} is missing"
-        case "json_invalid":
-            return f"not valid JSON ({fault['ctx']['error']})".replace(" line 1 column", " column")
+        case "model_type":
+            message = f"expected keys and values (got {fault['input']!r:.60})"
         case "value_error":
             message = str(fault["ctx"]["error"])
         case _:

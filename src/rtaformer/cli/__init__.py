@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 
 import typer
 
@@ -39,6 +40,8 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    # Pillow remarks on odd metadata, which is ignored, and on sizes, for which we have a limit and a message.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for a console that lacks a name's letters
     try:

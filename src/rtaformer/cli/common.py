@@ -1,25 +1,29 @@
 """Options and printing that several commands share."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rtaformer.errors import InputError
+from rtaformer.errors import InputError, describe
 
 if TYPE_CHECKING:
+    from rtaformer.outputs.claims import Claim
     from rtaformer.report.tables import Table
 
 
-def _above_zero(value: float | None) -> float | None:
-    if value is not None and not 0 < value < float("inf"):
-        raise typer.BadParameter("must be above 0")
+def _rate(value: float | None) -> float | None:
+    from rtaformer.media.inputs import check_fps
+
+    try:
+        check_fps(value)
+    except InputError as error:
+        raise typer.BadParameter(str(error)) from None
     return value
 
 
 Model = Annotated[str, typer.Option(help="starter, sim, a model, run or export folder, or a Hugging Face id.")]
-Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. By default, the best that is there.")]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. By default, CUDA if it is there.")]
 Eager = Annotated[
     bool, typer.Option("--eager", help="On the CPU, run in PyTorch as trained, not prepared for ONNX Runtime.")
 ]
@@ -28,12 +32,13 @@ Recheck = Annotated[
 ]
 Json = Annotated[Path | None, typer.Option("--json", help="Also write the results to this file.")]
 Fps = Annotated[
-    float | None, typer.Option(help="Frames to sample a second. By default, the model's rate.", callback=_above_zero)
+    float | None, typer.Option(help="Frames to sample a second. By default, the model's rate.", callback=_rate)
 ]
 FolderFps = Annotated[
     float | None,
     typer.Option(
-        help="The rate at which a folder's pictures were taken. Without it, all are sampled.", callback=_above_zero
+        help="The rate of frames that have no clock: a folder's pictures, or a bare stream such as .h265.",
+        callback=_rate,
     ),
 ]
 Threshold = Annotated[
@@ -42,21 +47,16 @@ Threshold = Annotated[
 
 
 def complain(error: Exception) -> None:
-    named = isinstance(error, OSError) and error.filename and error.strerror
-    message = (
-        f"{error.filename2 or error.filename}: {error.strerror}" if isinstance(error, OSError) and named else error
-    )
-    typer.echo(f"Error: {message}", err=True)
+    typer.echo(f"Error: {describe(error)}", err=True)
 
 
-def refuse_to_overwrite(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise InputError(f"{path} is another of this command's files, and would be overwritten")
-        if path.is_dir():
-            raise InputError(f"{path} is a folder; name a file")
-        taken.add(path.resolve())
+def write_results(claim: "Claim", results: object) -> None:
+    """As JSON, if a file was asked for."""
+    from rtaformer.files import write_json
+
+    with claim.writing() as drafts:
+        for draft in drafts.values():
+            write_json(draft, results)
 
 
 def show(*tables: "Table") -> None:

@@ -1,5 +1,6 @@
 """`data`: import, simulate, draft and check."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -24,18 +25,14 @@ def action_genome(
     min_frames: Annotated[int, typer.Option(min=1, help="Drop videos left with fewer frames. STTran uses 3.")] = 3,
 ) -> None:
     """Read the official pickles or OED's JSON, filter as the peers do, and extract the labelled frames."""
-    from rtaformer.data.action_genome.importer import import_action_genome
-    from rtaformer.files import write_bytes
+    from rtaformer.data.action_genome.importer import MISSING, import_action_genome
     from rtaformer.report.tables import import_table
 
     imported = import_action_genome(root, out, min_side, min_frames)
     show(import_table(imported))
     typer.echo(f"Wrote {', '.join(f'{count:,} {split}' for split, count in imported.written.items())} frames to {out}.")
-    listing = out / "missing-videos.txt"
-    listing.unlink(missing_ok=True)
     if missing := imported.missing_videos:
-        write_bytes(listing, "".join(f"{video}\n" for video in missing).encode())
-        more = f" and {len(missing) - 10:,} more, all in {listing}" if len(missing) > 10 else ""
+        more = f" and {len(missing) - 10:,} more, all in {out / MISSING}" if len(missing) > 10 else ""
         typer.echo(f"{len(missing):,} videos are missing from {root / 'videos'}: {', '.join(missing[:10])}{more}")
     for fault in imported.faults:
         typer.echo(f"Error: {fault}", err=True)
@@ -63,7 +60,7 @@ def simulate(
 
 @app.command()
 def draft(
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Videos, pictures or folders of frames.")],
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Videos, pictures, or folders of either.")],
     out: Out,
     model: Model = "starter",
     fps: Fps = None,
@@ -74,7 +71,7 @@ def draft(
     """Label raw videos with a model, as a data set for you to correct."""
     from rtaformer.inference.predictor import Predictor
     from rtaformer.jobs.draft import draft
-    from rtaformer.jobs.outputs import Options
+    from rtaformer.jobs.predict import Options
 
     faults = draft(Predictor.load(model, device), model, inputs, out, Options(fps, threshold, folder_fps))
     for fault in faults:
@@ -87,10 +84,12 @@ def draft(
 @app.command()
 def check(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The data set's folder.")],
-    sheet: Annotated[Path, typer.Option(help="Where to draw the samples.")] = Path("out/samples.jpg"),
+    sheet: Annotated[Path | None, typer.Option(help="Where to draw the samples, if not out/samples.jpg.")] = None,
 ) -> None:
     """Count a data set, list every problem with its file and line, and draw samples."""
     from rtaformer.data.check import check_data
+    from rtaformer.data.labels import data_set_files
+    from rtaformer.outputs.claims import Origin, claim, claim_numbered
     from rtaformer.report.draw import write_samples
     from rtaformer.report.tables import check_tables
 
@@ -100,8 +99,12 @@ def check(
         for problem in problems:
             typer.echo(f"{kind}: {problem}", err=True)
     typer.echo(f"{len(checked.errors)} errors, {len(checked.warnings)} warnings.")
+    origin = Origin("data check", [folder], spared=data_set_files(folder, chain(*checked.splits.values())))
+    claimed = claim(origin, sheet) if sheet else claim_numbered(origin, Path("out"), "samples", [".jpg"])[1]
     if checked.samples:
-        write_samples(sheet, checked.samples)
+        with claimed.writing() as drafts:
+            ((sheet, draft),) = drafts.items()
+            write_samples(draft, checked.samples)
         typer.echo(f"Drew {len(checked.samples)} samples in {sheet}")
     if checked.errors:
         raise typer.Exit(1)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rtaformer.cli.common import Device, Eager, Json, refuse_to_overwrite, show
+from rtaformer.cli.common import Device, Eager, Json, show, write_results
 
 
 def info(
@@ -13,12 +13,15 @@ def info(
     json: Json = None,
 ) -> None:
     """Say what a model or a preset is made of."""
-    from rtaformer.files import write_json
     from rtaformer.folders import BUNDLED, PARSE, find_model, read_config
+    from rtaformer.outputs.claims import Origin, claim
     from rtaformer.recipes import PRESETS, load_recipe
 
     is_recipe = (model in PRESETS and model not in BUNDLED) or Path(model).is_file()
     recipe, folder = (load_recipe(model), Path()) if is_recipe else (None, find_model(model))
+    # A preset is known by its name alone, wherever the package is installed.
+    origin = Origin("info", [Path(model)]) if Path(model).exists() else Origin(f"info {model}")
+    claimed = claim(origin, json)
 
     import torch
 
@@ -42,11 +45,10 @@ def info(
         f"{len(config.vocabulary.objects)} objects and {len(config.vocabulary.predicates)} predicates."
     )
     show(Table(f"{model}: {total / 1e6:.1f} M parameters", ["Part", "Parameters"], rows, note))
-    if json:
-        write_json(
-            json,
-            {"parameters": total, "trained_parameters": own, "parts": parts, "config": config.model_dump(mode="json")},
-        )
+    write_results(
+        claimed,
+        {"parameters": total, "trained_parameters": own, "parts": parts, "config": config.model_dump(mode="json")},
+    )
 
 
 def export(
@@ -73,11 +75,10 @@ def benchmark(
     compile: Annotated[bool, typer.Option("--compile", help="Time PyTorch with torch.compile.")] = False,
 ) -> None:
     """Time a model, stage by stage, beside two baselines."""
-    from rtaformer.files import write_json
     from rtaformer.jobs.benchmark import benchmark, benchmark_tables
+    from rtaformer.outputs.claims import Origin, claim
 
-    refuse_to_overwrite([json], [video])
+    claimed = claim(Origin(f"benchmark {model}", [video] if video else []), json)
     results = benchmark(model, video, frames, device, eager, compile)
     show(*benchmark_tables(results))
-    if json:
-        write_json(json, results)
+    write_results(claimed, results)

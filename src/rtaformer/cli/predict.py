@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rtaformer.cli.common import Device, Eager, FolderFps, Fps, Model, Recheck, Threshold, complain, refuse_to_overwrite
-from rtaformer.errors import InputError
+from rtaformer.cli.common import Device, Eager, FolderFps, Fps, Model, Recheck, Threshold, complain
+from rtaformer.errors import isolated
 
 if TYPE_CHECKING:
-    from rtaformer.jobs.outputs import Options
+    from rtaformer.jobs.predict import Job, Options
+    from rtaformer.report.spans import Timeline
 
 DEMO_SEED, DEMO_CLIP, DEMO_SECONDS = 2026, 29, 24
 
@@ -17,7 +18,7 @@ DEMO_SEED, DEMO_CLIP, DEMO_SECONDS = 2026, 29, 24
 def predict(
     out: Annotated[Path, typer.Option(help="The folder to write to.")],
     inputs: Annotated[
-        list[Path] | None, typer.Argument(metavar="INPUT...", help="Videos, pictures or folders of frames.")
+        list[Path] | None, typer.Argument(metavar="INPUT...", help="Videos, pictures, or folders of either.")
     ] = None,
     frames: Annotated[Path | None, typer.Option(help="Predict exactly the frames that this label file lists.")] = None,
     model: Model = "starter",
@@ -37,7 +38,7 @@ def predict(
     if frames:
         _predict_labelled(frames, out / "predictions.jsonl", model, threshold, device, eager)
         return
-    from rtaformer.jobs.outputs import Options
+    from rtaformer.jobs.predict import Options
 
     _predict_inputs(inputs or [], out, model, Options(fps, threshold, folder_fps, render, recheck), device, eager)
 
@@ -48,68 +49,79 @@ def demo(
     device: Device = None,
 ) -> None:
     """Run starter on your video, or sim on a simulated clip."""
-    from rtaformer.data.simulator.clips import Clip
-    from rtaformer.jobs.outputs import Options
+    from rtaformer.jobs.predict import Options
 
-    model = "starter" if video else "sim"
-    if video is None:
-        clip = Clip(DEMO_SEED, DEMO_CLIP, DEMO_SECONDS)
-        video = out / f"{clip.name}.mp4"
-        clip.film(video)
-    _predict_inputs([video], out, model, Options(), device)
+    _predict_inputs([video or _simulate(out)], out, "starter" if video else "sim", Options(), device)
+
+
+def _simulate(out: Path) -> Path:
+    from rtaformer.data.simulator.clips import Clip
+    from rtaformer.outputs.claims import Origin, claim_numbered
+
+    clip = Clip(DEMO_SEED, DEMO_CLIP, DEMO_SECONDS)
+    with claim_numbered(Origin("demo"), out, clip.name, [".mp4"])[1].writing() as drafts:
+        ((video, draft),) = drafts.items()
+        clip.film(draft)
+    return video
 
 
 def _predict_labelled(
     frames: Path, path: Path, model: str, threshold: float, device: str | None, eager: bool = False
 ) -> None:
-    from rtaformer.data.labels import read_labels
+    from rtaformer.data.labels import data_set_files, read_labels
+    from rtaformer.outputs.claims import Origin, claim
 
-    refuse_to_overwrite([path], [frames])
     labels = read_labels(frames)
+    claimed = claim(Origin("predict --frames", [frames], [frames], data_set_files(frames.parent, labels)), path)
 
     from rtaformer.inference.predictor import Predictor
     from rtaformer.jobs.labelled import write_predictions
     from rtaformer.processes import Processes
 
     processes = Processes(device)
-    write_predictions(Predictor.load(model, str(processes.device), eager=eager), labels, path, threshold, processes)
+    write_predictions(Predictor.load(model, str(processes.device), eager=eager), labels, claimed, threshold, processes)
     if processes.is_main:
         advice = " These are the confident pairs; for scoring, add --threshold 0." if threshold else ""
         typer.echo(f"Wrote {path}.{advice}")
 
 
 def _predict_inputs(
-    inputs: list[Path], out: Path, model: str, options: "Options", device: str | None, eager: bool = False
+    paths: list[Path], out: Path, model: str, options: "Options", device: str | None, eager: bool = False
 ) -> None:
     """One bad input does not stop the others."""
     from rtaformer.inference.predictor import Predictor
-    from rtaformer.jobs.outputs import choose_names, predict_to_files
+    from rtaformer.jobs.predict import plan_batch, predict_to_files
     from rtaformer.processes import Processes
-    from rtaformer.video import check_readable
 
     processes, predictor, failed = Processes(device), None, False
-    jobs = processes.gather(list(zip(inputs, choose_names(inputs, out), strict=True)))[0]
-    for path, name in processes.share(jobs):
-        try:
-            check_readable(path)  # before the wait for a model
-        except (InputError, OSError) as error:
-            complain(error)
-            failed = True
-            continue
-        predictor = predictor or Predictor.load(model, str(processes.device), eager=eager)
-        fault: InputError | None
-        try:
-            timeline, fault = predict_to_files(predictor, path, out, name, options)
-        except InputError as error:
-            fault = error
-        else:
-            typer.echo(
-                f"{typer.format_filename(path)}: {timeline.frames} sampled frames, {len(timeline.events)} events"
-            )
-            typer.echo("".join(f"  {line}\n" for line in timeline.summary()), nl=False)
-            typer.echo(f"Graphs in {out / name}.jsonl. Open {out / name}.html to see them.")
-        if fault:
-            complain(fault)
-            failed = True
+
+    def fail(error: Exception) -> None:
+        nonlocal failed
+        failed = True
+        complain(error)
+
+    for job in processes.share(processes.gather(plan_batch(paths, out, fail) if processes.is_main else [])[0]):
+        if predictor is None:  # No waiting for a model until there is something to give it.
+            readable = False
+            with isolated(job.input.path, fail):
+                job.input.check(options.folder_fps)
+                readable = True
+            if not readable:
+                continue
+            predictor = Predictor.load(model, str(processes.device), eager=eager)
+        with isolated(job.input.path, fail):
+            timeline, fault = predict_to_files(predictor, job, options)
+            _summarise(job, timeline)
+            if fault:
+                raise fault
     if any(processes.gather(failed)):
         raise typer.Exit(1)
+
+
+def _summarise(job: "Job", timeline: "Timeline") -> None:
+    shown, stem = typer.format_filename(job.input.path), job.out / job.name
+    typer.echo(f"{shown}: {timeline.frames} sampled frames, {len(timeline.events)} events")
+    typer.echo("".join(f"  {line}\n" for line in timeline.summary()), nl=False)
+    if job.name != job.input.name:
+        typer.echo(f"The name {job.input.name} belongs to another input, or to a file that you made or changed.")
+    typer.echo(f"Graphs in {stem}.jsonl. Open {stem}.html to see them.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rtaformer.cli.common import Device, Eager, Json, Recheck, refuse_to_overwrite, show
+from rtaformer.cli.common import Device, Eager, Json, Recheck, show, write_results
 from rtaformer.errors import located
 
 if TYPE_CHECKING:
@@ -41,15 +41,19 @@ def evaluate(
     """Score a prediction file or a model: recall, transitions and inertia."""
     if (predictions is None) == (model is None):
         raise typer.BadParameter("give either --predictions FILE or --model M")
-    from rtaformer.data.labels import read_labels
+    from rtaformer.data.labels import data_set_files, read_labels
     from rtaformer.files import write_json
+    from rtaformer.folders import PARSE, find_model
+    from rtaformer.hub import CONFIG, WEIGHTS
+    from rtaformer.outputs.claims import Origin, claim
     from rtaformer.report.evaluation import best_pairs, worst_frames, write_report
     from rtaformer.report.tables import evaluation_notes, evaluation_tables
     from rtaformer.scoring.evaluation import Evaluation
     from rtaformer.scoring.protocols import Protocol
 
-    refuse_to_overwrite([json, report], [labels, predictions])
-    truth = read_labels(labels)
+    truth, inputs = read_labels(labels), [labels, *([predictions] if predictions else [])]
+    contents = inputs if model is None else [*inputs, *(find_model(model) / name for name in (CONFIG, WEIGHTS, PARSE))]
+    claimed = claim(Origin("evaluate", inputs, contents, data_set_files(labels.parent, truth)), json, report)
     evaluation, drawn = Evaluation(truth, Protocol(protocol)), {}
 
     def score(graphs: Iterator["SceneGraph"]) -> None:
@@ -73,15 +77,17 @@ def evaluate(
         if not processes.is_main:
             return
 
-    results = evaluation.results()
+    with located(f"{predictions or model} on {labels}"):
+        results = evaluation.results()
     show(*evaluation_tables(results))
     for note in evaluation_notes(results):
         typer.echo(note)
-    if json:
-        write_json(json, results)
-    if report:
-        title = f"{Path(predictions or model or '').name} on {labels.name}"
-        write_report(report, title, results, worst_frames(evaluation.frames()), drawn)
+    with claimed.writing() as drafts:
+        if json:
+            write_json(drafts[json], results)
+        if report:
+            title = f"{Path(predictions or model or '').name} on {labels.name}"
+            write_report(drafts[report], title, results, worst_frames(evaluation.frames()), drawn)
 
 
 def compare(
@@ -92,15 +98,15 @@ def compare(
     json: Json = None,
 ) -> None:
     """Set two prediction files side by side, with paired bootstrap intervals over videos."""
-    from rtaformer.data.labels import read_labels
-    from rtaformer.files import write_json
+    from rtaformer.data.labels import data_set_files, read_labels
+    from rtaformer.outputs.claims import Origin, claim
     from rtaformer.report.tables import comparison_table, evaluation_notes
     from rtaformer.scoring.compare import compare
     from rtaformer.scoring.evaluation import Evaluation
     from rtaformer.scoring.protocols import Protocol
 
-    refuse_to_overwrite([json], [labels, first, second])
-    truth, evaluations, notes = read_labels(labels), [], []
+    truth, inputs, evaluations, notes = read_labels(labels), [labels, first, second], [], []
+    claimed = claim(Origin("compare", inputs, inputs, data_set_files(labels.parent, truth)), json)
     for letter, path in (("A", first), ("B", second)):
         evaluation = Evaluation(truth, Protocol(protocol))
         evaluations.append(evaluation.add(_read(path, evaluation)))
@@ -109,8 +115,7 @@ def compare(
     comparison = compare(evaluations[0], evaluations[1])
     show(comparison_table(comparison))
     typer.echo("\n".join(notes))
-    if json:
-        write_json(json, comparison)
+    write_results(claimed, comparison)
 
 
 def _read(path: Path, evaluation: "Evaluation") -> Iterator["SceneGraph"]:

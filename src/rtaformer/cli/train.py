@@ -62,11 +62,14 @@ def ablate(
 
     from rtaformer.jobs.ablation import ablate
     from rtaformer.jobs.ablation_tables import ablation_tables, write_ablation
+    from rtaformer.outputs.claims import Origin, claim_numbered
 
     results = ablate(base, data, out, rows or [], range(seeds), cache, device)
-    write_ablation(results, out)
+    name, claimed = claim_numbered(Origin("ablate", [data]), out, "ablations", [".md", ".svg"])
+    with claimed.writing() as drafts:
+        write_ablation(results, *drafts.values())
     show(*ablation_tables(results))
-    typer.echo(f"Wrote {out / 'ablations.md'} and {out / 'ablations.svg'}")
+    typer.echo(f"Wrote {out / name}.md and {out / name}.svg")
 
 
 def _recipe(name: str, steps: int | None, overrides: list[str] | None, start: str | None = None) -> "Recipe":
@@ -75,9 +78,10 @@ def _recipe(name: str, steps: int | None, overrides: list[str] | None, start: st
     changes: dict[str, Any] = (
         {} if steps is None else {"train": {"spatial": {"steps": steps}, "temporal": {"steps": steps}}}
     )
+    layout = None
     if start:
         from rtaformer.folders import find_model, read_config
 
         layout = read_config(find_model(start)).model_dump(exclude={"vocabulary", "interval"})
-        changes = merge(changes, {"model": layout, "train": {"start": start}})
-    return load_recipe(name, overrides or [], changes)
+        changes = merge(changes, {"train": {"start": start}})
+    return load_recipe(name, overrides or [], changes, layout)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, product
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,11 @@ from PIL import Image
 from rtaformer.boxes import area, clip
 from rtaformer.data.labels import SPLITS, read_graphs
 from rtaformer.data.sources import check_sources, read_pictures
-from rtaformer.errors import InputError
+from rtaformer.errors import Doubt, InputError, isolated
 from rtaformer.graph import SceneGraph, by_video
+from rtaformer.media.frame import full_size
 from rtaformer.progress import track
+from rtaformer.units import Units
 from rtaformer.vocabulary import Vocabulary
 
 SAMPLES = 12
@@ -50,17 +53,30 @@ def check_data(folder: Path) -> Checked:
                 checked.warnings.append(f"{video[0].origin}: {name!r} is in {owners[name]} too, which inflates scores")
             checked.warnings += _doubts(video)
 
-    videos = [video for graphs in checked.splits.values() for video in by_video(g for g in graphs if g.source).values()]
-    frames = [graph for video in videos for graph in video]
+    frames = [
+        graph for graphs in checked.splits.values() for graph in sorted(graphs, key=attrgetter("key")) if graph.source
+    ]
     sampled = {frames[index] for index in np.linspace(0, len(frames) - 1, SAMPLES).astype(int)} if frames else set()
-    for video in track(videos, "Reading pictures", len(videos)):
-        checked.samples += [(graph, picture) for graph, picture in _pictures(video, checked.errors) if graph in sampled]
+    for split, graphs in checked.splits.items():
+        whole, doubts, videos = Units(), [], by_video(graphs).values()
+        for video in track(videos, f"Reading the pictures of {split}", len(videos)):
+            size, units = None, Units()
+            for graph, picture in _pictures([graph for graph in video if graph.source], checked):
+                size = full_size(picture)
+                checked.samples += [(graph, picture)] * (graph in sampled)
+            for graph, scope in product(video, (whole, units)):
+                scope.add(graph, size)
+            doubts += [f"{video[0].origin}: in {video[0].video!r}, {units.cause()}"] * bool(units.unit)
+        if whole.sure:
+            checked.errors.append(f"{paths[split]}: {whole.cause()}")
+        else:
+            checked.warnings += doubts
     return checked
 
 
-def _pictures(video: list[SceneGraph], errors: list[str]) -> Iterator[tuple[SceneGraph, Image.Image]]:
-    def note(fault: InputError) -> None:
-        errors.append(str(fault))
+def _pictures(video: list[SceneGraph], checked: Checked) -> Iterator[tuple[SceneGraph, Image.Image]]:
+    def note(fault: Exception) -> None:
+        (checked.warnings if isinstance(fault, Doubt) else checked.errors).append(str(fault))
 
     present = []
     for graph in video:
@@ -69,7 +85,9 @@ def _pictures(video: list[SceneGraph], errors: list[str]) -> Iterator[tuple[Scen
             present.append(graph)
         except InputError as fault:
             note(fault)
-    return read_pictures(present, on_fault=note)
+    for first in present[:1]:
+        with isolated(first.origin, note):
+            yield from read_pictures(present, on_fault=note)
 
 
 def _doubts(video: list[SceneGraph]) -> Iterator[str]:

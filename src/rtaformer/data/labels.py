@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rtaformer.data.lines import parse_line
 from rtaformer.errors import InputError, located
-from rtaformer.files import atomic, decode
+from rtaformer.files import decode
 from rtaformer.graph import SceneGraph
 from rtaformer.vocabulary import Vocabulary
 
@@ -51,6 +51,12 @@ def read_labels(path: Path) -> list[SceneGraph]:
     return graphs
 
 
+def data_set_files(folder: Path, labels: Iterable[SceneGraph] = ()) -> list[Path]:
+    """Every name that has a meaning in a data set's folder, be it there or not, and the labels' sources."""
+    names = (*(f"{split}.jsonl" for split in SPLITS), "vocabulary.json")
+    return [*(folder / name for name in names), *{label.source for label in labels if label.source}]
+
+
 def write_lines(path: Path, lines: Iterable[str]) -> None:
-    with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
+    with path.open("x", encoding="utf-8", newline="\n") as file:
         file.writelines(lines)

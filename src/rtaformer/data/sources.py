@@ -1,16 +1,23 @@
 """The pictures that label lines name."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import groupby
 from pathlib import Path
 
 from PIL import Image
 
-from rtaformer.errors import InputError, located
+from rtaformer.errors import Doubt, InputError, located
 from rtaformer.graph import SceneGraph
+from rtaformer.media.frame import Frame, full_size
+from rtaformer.media.inputs import is_picture, read_frames
 from rtaformer.neighbours import Neighbours, Side
-from rtaformer.video import Frame, is_picture, read_frames
+from rtaformer.progress import console
+
+DRIFT = 0.25
+"""The seconds by which labels' times may part from their frames' own."""
+
+OnFault = Callable[[InputError], None]
 
 
 def check_sources(graphs: Iterable[SceneGraph]) -> None:
@@ -23,40 +30,59 @@ def check_sources(graphs: Iterable[SceneGraph]) -> None:
 
 
 def check_size(graph: SceneGraph, picture: Image.Image) -> Image.Image:
-    if graph.size and graph.size != picture.size:
-        raise InputError(f"size is {list(graph.size)}, but {graph.source} is {list(picture.size)} when upright")
+    if graph.size and graph.size != full_size(picture):
+        raise InputError(f"size is {list(graph.size)}, but {graph.source} is {list(full_size(picture))} when upright")
     return picture
 
 
 def read_pictures(
-    graphs: Iterable[SceneGraph], on_fault: Callable[[InputError], None] | None = None
+    graphs: Iterable[SceneGraph], on_fault: OnFault | None = None
 ) -> Iterator[tuple[SceneGraph, Image.Image]]:
     """Each line with its picture. The lines must be sorted by video and frame; each video is read once.
 
-    A line with no picture to match raises or, with `on_fault`, is reported and skipped.
+    A line with no picture to match raises or, with `on_fault`, is reported and skipped. Times that
+    disagree with their frames are reported too, or else printed: a time-lapse's labels may mean them.
     """
     return ((graph, picture) for graph, picture, _ in read_with_neighbours(graphs, on_fault))
 
 
 def read_with_neighbours(
-    graphs: Iterable[SceneGraph], on_fault: Callable[[InputError], None] | None = None
+    graphs: Iterable[SceneGraph], on_fault: OnFault | None = None
 ) -> Iterator[tuple[SceneGraph, Image.Image, tuple[Side, Side]]]:
     """As `read_pictures`, with the unlabelled frames beside each. Later ones are there once the next is asked for."""
     for (_, source), lines in groupby(graphs, lambda graph: (graph.video, graph.source)):
         assert source
+        still, seen = is_picture(source), list[tuple[SceneGraph, float]]()
         with closing(_Cursor(source)) as cursor:
             for graph in lines:
                 try:
                     with located(graph.origin):
-                        frame = cursor.at(0 if is_picture(source) else graph.frame)
+                        frame = cursor.at(0 if still else graph.frame)
                         picture = check_size(graph, frame.picture())
                 except InputError as error:
                     if on_fault is None:
                         raise
                     on_fault(error)
                 else:
+                    seen += [] if frame.time is None else [(graph, frame.time)]
                     yield graph, picture, cursor.neighbours.take(frame)
             cursor.overrun()
+        if (fault := _disagreement(seen)) and on_fault:
+            on_fault(fault)
+        elif fault and not isinstance(fault, Doubt):
+            console.print(f"Warning: {fault}")
+
+
+def _disagreement(seen: Sequence[tuple[SceneGraph, float]]) -> InputError | None:
+    """Compares one video's labelled times with its frames' own. Times that only start elsewhere may be meant."""
+    timed = [(label, time, label.time - time) for label, time in seen if label.time is not None]
+    drifting = [one for one in timed if abs(one[2] - timed[0][2]) > DRIFT]
+    for label, time, _ in drifting or [one for one in timed if abs(one[2]) > DRIFT]:
+        return (InputError if drifting else Doubt)(
+            f"{label.origin}: frame and time disagree: frame {label.frame} of {label.source} is at {time:g} s, "
+            f"not {label.time:g}. Was frame counted at another rate than the video's?"
+        )
+    return None
 
 
 class _Cursor:

@@ -22,6 +22,7 @@ GPU_BATCH = 32
 class Engine(Protocol):
     name: str
     config: ModelConfig
+    device: torch.device
     batch: int
     """How many frames of a file it likes to be given at once."""
 
@@ -59,7 +60,7 @@ class TorchEngine:
 class OnnxEngine:
     """An exported folder, on the CPU."""
 
-    batch = 1
+    batch, device = 1, torch.device("cpu")
 
     def __init__(self, folder: Path, name: str = "ONNX Runtime, float32") -> None:
         self.name, self.config = name, read_config(folder)

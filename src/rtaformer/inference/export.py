@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from rtaformer.files import new_folder
 from rtaformer.folders import PARSE, REFINE, write_config
 from rtaformer.model.network import Network
 from rtaformer.model.tensors import Queries, best_objects, predicate_probabilities
 from rtaformer.model.window import Window
+from rtaformer.outputs.claims import new_folder
 
 OPSET = 18
 

@@ -1,19 +1,18 @@
 """The library's front door."""
 
-import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rtaformer.config import ModelConfig
 from rtaformer.data.sources import check_sources, read_with_neighbours
-from rtaformer.errors import InputError
+from rtaformer.errors import InputError, PartlyRead, isolated
 from rtaformer.folders import find_model
 from rtaformer.graph import THRESHOLD, SceneGraph, by_video
 from rtaformer.inference.engines import Engine
 from rtaformer.inference.prepare import load_engine
 from rtaformer.inference.stream import Stream
+from rtaformer.media.inputs import check_fps, find_inputs, named
 from rtaformer.processes import choose_device
-from rtaformer.video import input_name, read_frames
 
 
 class Predictor:
@@ -22,7 +21,7 @@ class Predictor:
 
     @classmethod
     def load(cls, model: str | Path = "starter", device: str | None = None, *, eager: bool = False) -> "Predictor":
-        """A bundled model, a model, run or export folder, or a Hugging Face id; on CUDA, MPS or the CPU by default.
+        """A bundled model, a model, run or export folder, or a Hugging Face id; by default on CUDA, or else the CPU.
 
         On the CPU a model is prepared for ONNX Runtime on first use, unless `eager` keeps it in PyTorch.
         """
@@ -34,8 +33,7 @@ class Predictor:
 
     def interval(self, fps: float | None = None) -> float:
         """The seconds between sampled frames."""
-        if fps is not None and not 0 < fps < math.inf:
-            raise InputError(f"fps must be above 0, not {fps}")
+        check_fps(fps)
         return 1 / fps if fps else self.config.interval
 
     def stream(
@@ -61,10 +59,15 @@ class Predictor:
         """A graph for each sampled frame of a video, a picture or a folder of frames; lazily, in bounded memory.
 
         `folder_fps` is the rate at which a folder's pictures were taken; without it, all are sampled.
-        A damaged video gives every frame that can be read, and then raises `PartlyRead`.
+        A folder's videos come one after another, each under its own `graph.video`.
+        A damaged input gives every frame that can be read, and then raises `PartlyRead`.
         """
-        stream = self.stream(input_name(Path(path)), fps=fps, threshold=threshold, recheck=recheck)
-        return stream.run(stream.sample(read_frames(Path(path), folder_fps)))
+        check_fps(folder_fps)
+        runs = {}
+        for name, one in named(find_inputs(Path(path))):
+            stream = self.stream(name, fps=fps, threshold=threshold, recheck=recheck)
+            runs[one.path] = stream.run(stream.sample(one.frames(folder_fps)))
+        return _in_turn(runs) if len(runs) > 1 else next(iter(runs.values()))
 
     def predict_labelled(
         self, labels: Iterable[SceneGraph], *, threshold: float = 0.0, recheck: bool = True
@@ -78,3 +81,12 @@ class Predictor:
                 stream.take(picture, label.frame, label.time, sides)
                 for label, picture, sides in read_with_neighbours(video)
             )
+
+
+def _in_turn(runs: dict[Path, Iterator[SceneGraph]]) -> Iterator[SceneGraph]:
+    faults: list[Exception] = []
+    for path in list(runs):
+        with isolated(path, faults.append):
+            yield from runs.pop(path)
+    if faults:
+        raise PartlyRead("\n".join(map(str, faults)))

@@ -1,8 +1,8 @@
 """Chooses the fastest engine for a model, and keeps what had to be prepared for it."""
 
-import hashlib
 import os
 import shutil
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,10 +12,12 @@ from huggingface_hub.constants import HF_ASSETS_CACHE
 
 from rtaformer import hub
 from rtaformer.checkpoint import load_model
-from rtaformer.files import atomic
+from rtaformer.errors import InputError
 from rtaformer.folders import PARSE, read_config
 from rtaformer.inference.engines import Engine, OnnxEngine, TorchEngine
 from rtaformer.inference.export import export
+from rtaformer.outputs.ledger import digest, file_digest
+from rtaformer.outputs.scratch import atomic, sweep
 from rtaformer.progress import console
 
 KEPT = 4
@@ -35,14 +37,37 @@ def load_engine(folder: Path, device: torch.device, eager: bool = False) -> Engi
     if not eager and device.type == "cpu" and not Path(config.backbone.id).is_dir():
         name = f"ONNX Runtime, {'int8' if config.borrows_detector else 'float32'}"
         try:
-            return OnnxEngine(_prepared(folder), name)
+            return _prepared(folder, name)
         except (OSError, RuntimeError) as error:
             console.print(f"Running in PyTorch, which is slower, as the model could not be prepared: {error}")
     return TorchEngine(load_model(folder).to(device))
 
 
-def _prepared(folder: Path) -> Path:
-    key = hashlib.sha256(version("onnxruntime").encode())
+def _prepared(folder: Path, name: str) -> OnnxEngine:
+    """A good entry needs no writing, so the cache may be read-only. A missing or damaged one is made anew."""
+    entry = cache_folder() / _key(folder)
+    with suppress(InputError, OSError):
+        return _use(entry, name)
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(entry.parent / ".lock"):  # Several processes may start at once.
+        with suppress(InputError, OSError):
+            return _use(entry, name)
+        shutil.rmtree(entry, ignore_errors=True)
+        _prepare(folder, entry)
+        for old in sorted(entry.parent.glob("[0-9a-f]" * 32), key=lambda path: -path.stat().st_mtime)[KEPT:]:
+            shutil.rmtree(old, ignore_errors=True)
+        return _use(entry, name)
+
+
+def _use(entry: Path, name: str) -> OnnxEngine:
+    engine = OnnxEngine(entry, name)
+    with suppress(OSError):
+        os.utime(entry)
+    sweep(entry.parent)
+    return engine
+
+
+def _key(folder: Path) -> str:
     package = Path(__file__).parents[1]
     code = [
         *sorted(package.glob("model/*.py")),
@@ -50,18 +75,7 @@ def _prepared(folder: Path) -> Path:
         package / "inference/export.py",
         package / "inference/quantise.py",
     ]
-    for path in (folder / hub.CONFIG, folder / hub.WEIGHTS, *code):
-        with path.open("rb") as file:
-            key.update(hashlib.file_digest(file, "sha256").digest())
-    prepared = cache_folder() / key.hexdigest()[:32]
-    prepared.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(prepared.parent / ".lock"):  # Several processes may start at once.
-        if not prepared.exists():
-            _prepare(folder, prepared)
-    prepared.touch()
-    for old in sorted(prepared.parent.glob("[0-9a-f]" * 32), key=lambda path: -path.stat().st_mtime)[KEPT:]:
-        shutil.rmtree(old, ignore_errors=True)
-    return prepared
+    return digest(version("onnxruntime"), *map(file_digest, (folder / hub.CONFIG, folder / hub.WEIGHTS, *code)))
 
 
 def _prepare(folder: Path, prepared: Path) -> None:

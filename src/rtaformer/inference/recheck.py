@@ -10,6 +10,7 @@ from torch.nn import functional
 from rtaformer.errors import InputError
 from rtaformer.graph import SceneGraph
 from rtaformer.inference.engines import Engine
+from rtaformer.media.frame import MAX_SIDE, fit
 from rtaformer.model.pictures import to_graph, to_pixels
 from rtaformer.neighbours import Side
 
@@ -41,7 +42,7 @@ class Recheck:
 def _read(engine: Engine, key: Taken, side: Side) -> SceneGraph | None:
     for frame, far in side:
         try:
-            pixels, aspect = to_pixels(frame.picture().resize(key.size), engine.config)
+            pixels, aspect = to_pixels(frame.picture().resize(fit(key.size, MAX_SIDE)), engine.config)
         except InputError:  # A folder's damaged picture, which nobody asked to have read.
             continue
         if far or not repeats(pixels, key.pixels):

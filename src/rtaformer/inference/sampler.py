@@ -1,6 +1,7 @@
 """Chooses frames by their timestamps."""
 
 import math
+from collections.abc import Callable
 
 from rtaformer.errors import InputError
 
@@ -17,7 +18,8 @@ class Sampler:
         self._last = 0.0
         self._due = 0
 
-    def takes(self, time: float) -> bool:
+    def takes(self, time: float, usable: Callable[[], bool] = lambda: True) -> bool:
+        """`usable` is asked only of a frame that is due. If it says no, the next frame is taken instead."""
         if not math.isfinite(time):
             raise InputError(f"a frame's time must be a number of seconds, not {time}")
         if self._start is None:
@@ -26,7 +28,7 @@ class Sampler:
             raise InputError(f"time went back from {self._last:g} to {time:g} s; open a new stream for a new video")
         early, self._last = EARLY * min(time - self._last, self.interval), time
         tick = math.floor((time - self._start + early) / self.interval + 1e-9)
-        if tick < self._due:
+        if tick < self._due or not usable():
             return False
         self._due = tick + 1
         return True

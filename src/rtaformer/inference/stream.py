@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 import torch
@@ -19,11 +18,12 @@ from rtaformer.inference.engines import Engine
 from rtaformer.inference.recheck import Recheck, Taken
 from rtaformer.inference.sampler import Sampler
 from rtaformer.inference.tracker import Tracker
+from rtaformer.media.frame import Frame, full_size
+from rtaformer.media.pictures import as_picture
 from rtaformer.model.pictures import to_graph, to_pixels
 from rtaformer.model.tensors import Queries
 from rtaformer.model.window import Window, outermost
 from rtaformer.neighbours import Neighbours, Side
-from rtaformer.video import Frame
 
 CPU = torch.device("cpu")
 BATCH_PIXELS = 32 * 1920 * 1080
@@ -47,14 +47,14 @@ class Stream:
         """How many sampled frames a graph trails its picture by."""
         return self._temporal.future if self._temporal else 0
 
-    def push(self, frame: NDArray[np.uint8] | Image.Image, time: float | None = None) -> list[SceneGraph]:
+    def push(self, frame: NDArray[np.uint8 | np.uint16] | Image.Image, time: float | None = None) -> list[SceneGraph]:
         """Offer an RGB frame, and get the graphs that are now ready.
 
         With `time`, in seconds, frames are sampled at the stream's rate. Without it, every one is taken.
         """
         if self._closed:
             raise InputError("this stream is closed; open a new one for a new video")
-        picture = _as_picture(frame)
+        picture = as_picture(frame)
         taken = list(self.sample([Frame(self._pushed, None if time is None else float(time), lambda: picture)]))
         self._pushed += 1
         return self._add(taken)
@@ -70,15 +70,16 @@ class Stream:
         """Only the frames that are taken are converted."""
         for frame in frames:
             if frame.time is None:
-                yield self.take(frame.picture(), frame.index, round(frame.index * self._sampler.interval, 6))
-            elif self._sampler.takes(frame.time):
+                if frame.readable():
+                    yield self.take(frame.picture(), frame.index, round(frame.index * self._sampler.interval, 6))
+            elif self._sampler.takes(frame.time, frame.readable):
                 yield self.take(frame.picture(), frame.index, frame.time, self._neighbours.take(frame))
             else:
                 self._neighbours.skip(frame)
 
     def take(self, picture: Image.Image, frame: int, time: float | None, sides: Sequence[Side] = ()) -> Taken:
         pixels, aspect = to_pixels(picture, self._engine.config)
-        return Taken(frame, time, picture.size, pixels, aspect, sides if self._recheck else ())
+        return Taken(frame, time, full_size(picture), pixels, aspect, sides if self._recheck else ())
 
     def run(self, frames: Iterator[Taken]) -> Iterator[SceneGraph]:
         """A whole video, each batch being read while the last is parsed. A damaged one raises after its last graph."""
@@ -140,12 +141,3 @@ class Stream:
         self._given, oldest = end, end - (temporal.past if temporal else 0) - 1
         self._held = {index: queries for index, queries in self._held.items() if index >= oldest}
         return graphs
-
-
-def _as_picture(frame: Any) -> Image.Image:
-    if isinstance(frame, Image.Image):
-        return frame.convert("RGB")
-    pixels = np.asarray(frame)
-    if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
-        raise InputError(f"a frame is RGB bytes of shape (height, width, 3), not {pixels.dtype} {pixels.shape}")
-    return Image.fromarray(pixels)

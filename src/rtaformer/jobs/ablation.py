@@ -1,6 +1,5 @@
 """`ablate`: trains and scores every row for every seed. What is done is kept, so it resumes anywhere."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,12 +13,13 @@ from rtaformer.checkpoint import load_model
 from rtaformer.config import PhaseConfig, Recipe, TemporalConfig
 from rtaformer.data.labels import read_labels
 from rtaformer.data.sources import check_sources
-from rtaformer.errors import InputError, suggest
-from rtaformer.files import write_json
+from rtaformer.errors import InputError, located, suggest
+from rtaformer.files import parse_json, read_settings, write_json
 from rtaformer.graph import SceneGraph
 from rtaformer.model.align import same_pair
 from rtaformer.model.pictures import to_graph
 from rtaformer.model.tensors import Refined
+from rtaformer.outputs.claims import Origin, claim
 from rtaformer.processes import choose_device
 from rtaformer.progress import console
 from rtaformer.recipes import merge
@@ -75,10 +75,12 @@ def ablate(
             console.print(f"Seed {seed}, {ROWS[name].title}")
             model = _train(row_recipe(base, ROWS[name], seed), data, out / f"seed-{seed}", name, cache, device)
             path = out / f"seed-{seed}" / f"{name}.json"
-            scores = json.loads(path.read_text("utf-8")) if path.exists() else {}
-            if scores.get("labels") != stamp:
-                scores = {"labels": stamp, **_score(model, splits, ROWS[name].smooth, cache, device)}
-                write_json(path, scores)
+            with located(path):
+                scores = parse_json(read_settings(path)) if path.exists() else None
+            if not isinstance(scores, dict) or scores.get("labels") != stamp:
+                with claim(Origin("ablate", [data]), path).writing() as drafts:
+                    scores = {"labels": stamp, **_score(model, splits, ROWS[name].smooth, cache, device)}
+                    write_json(drafts[path], scores)
             of_row.append(scores)
     return results
 

@@ -88,12 +88,10 @@ def ablation_tables(results: Results) -> list[Table]:
     ]
 
 
-def write_ablation(results: Results, out: Path) -> None:
+def write_ablation(results: Results, tables: Path, plot: Path) -> None:
     text = "\n".join(f"## {table.title}\n\n{table.markdown()}\n{table.note}\n" for table in ablation_tables(results))
-    write_bytes(out / "ablations.md", text.encode())
+    write_bytes(tables, text.encode())
     first, *others = results
     gains = {name: np.nan_to_num(mean_and_margin(_values(results, name, RECALLS["R@10"], first))) for name in others}
     bars = [Bar(ROWS[name].title, *gain) for name, gain in gains.items()]
-    write_bytes(
-        out / "ablations.svg", bar_chart(f"R@10 gained over “{ROWS[first].title}”, with 95% intervals", bars).encode()
-    )
+    write_bytes(plot, bar_chart(f"R@10 gained over “{ROWS[first].title}”, with 95% intervals", bars).encode())

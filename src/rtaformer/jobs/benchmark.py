@@ -20,8 +20,9 @@ from rtaformer.encoding import video_writer
 from rtaformer.folders import BUNDLED, PARSE, find_model
 from rtaformer.inference.engines import Engine, TorchEngine
 from rtaformer.inference.predictor import Predictor
-from rtaformer.jobs.outputs import Options, predict_to_files
+from rtaformer.jobs.predict import Options, plan, predict_to_files
 from rtaformer.jobs.stages import gflops, now, sampled_pictures, stage_times, timed
+from rtaformer.media.inputs import find_inputs
 from rtaformer.model.network import Network
 from rtaformer.model.pictures import to_graph, to_pixels
 from rtaformer.model.window import Window, outermost
@@ -50,8 +51,8 @@ def benchmark(
             else Predictor.load(folder, device_name, eager=eager)
         )
         engine, config = predictor.engine, predictor.config
-        video = video or _simulate(Path(scratch, "clip.mp4"), frames * config.interval)
-        pictures = sampled_pictures(video, config.interval, LIVE_FRAMES)
+        clip = find_inputs(video or _simulate(Path(scratch, "clip.mp4"), frames * config.interval))[0]
+        pictures = sampled_pictures(clip, config.interval, LIVE_FRAMES)
 
         results: dict[str, Any] = {
             "model": model,
@@ -60,21 +61,24 @@ def benchmark(
             "size": pictures[0].size,
         }
         results |= _live(predictor, pictures)
-        whole = partial(predict_to_files, predictor, video, Path(scratch), "out", Options())
+
+        def whole() -> int:
+            return predict_to_files(predictor, plan(clip, Path(scratch, "out")), Options())[0].frames
+
         if device.type != "cpu":
             whole()  # Kernels are chosen for each shape of batch on first use.
         with _peak_memory() as peak:
-            start, count = now(), whole()[0].frames
-            results["key_frames_per_second"] = count / (now() - start)
+            start, count = now(device), whole()
+            results["key_frames_per_second"] = count / (now(device) - start)
         results["peak_memory_mb"] = peak[0] / 2**20
         if device.type == "cuda":
             results["peak_gpu_memory_mb"] = torch.cuda.max_memory_allocated(device) / 2**20
 
-        results["stages_ms"] = {engine.name: stage_times(engine, video, 8)}
+        results["stages_ms"] = {engine.name: stage_times(engine, clip, 8)}
         if not isinstance(engine, TorchEngine) and not (folder / PARSE).exists():
             as_trained = TorchEngine(load_model(folder))
             as_trained.parse(*to_pixels(pictures[0], config))
-            results["stages_ms"][as_trained.name] = stage_times(as_trained, video, 4)
+            results["stages_ms"][as_trained.name] = stage_times(as_trained, clip, 4)
     return results | {"gflops": gflops(config, pictures), "resnet_key_frames_per_second": _resnet_baseline(device)}
 
 
@@ -107,20 +111,20 @@ def _live(predictor: Predictor, pictures: Sequence[Image.Image]) -> dict[str, An
 
     stream, graphs, seconds = predictor.stream(threshold=0), [], []
     for picture in pictures:
-        start = now()
+        start = now(engine.device)
         graphs += stream.push(picture)
-        seconds.append(now() - start)
+        seconds.append(now(engine.device) - start)
     graphs += stream.close()
     steady = seconds[stream.delay :] or seconds
 
     keys, windows, threes, difference = range(len(pictures))[len(pictures) // 2 - 2 :][:4], [], [], 0.0
     for key in keys:
         frames = outermost(key, len(pictures), temporal)
-        start = now()
+        start = now(engine.device)
         predicates = _recompute(engine, pictures, frames)
-        windows.append(now() - start)
+        windows.append(now(engine.device) - start)
         difference = max(difference, float(np.abs(predicates - graphs[key].predicates).max()))
-        threes.append(timed(partial(_three_frames, engine, pictures, frames)))
+        threes.append(timed(partial(_three_frames, engine, pictures, frames), engine.device))
     return {
         "latency_ms": {"median": 1000 * float(np.median(steady)), "p95": 1000 * float(np.percentile(steady, 95))},
         "streaming_key_frames_per_second": 1 / float(np.median(steady)),
@@ -148,7 +152,7 @@ def _resnet_baseline(device: torch.device) -> float:
     from transformers import ResNetConfig, ResNetModel
 
     run = partial(ResNetModel(ResNetConfig()).eval().to(device), torch.randn(RESNET_INPUT, device=device))
-    return 1 / float(np.median([timed(run) for _ in range(4)][1:]))
+    return 1 / float(np.median([timed(run, device) for _ in range(4)][1:]))
 
 
 @contextmanager

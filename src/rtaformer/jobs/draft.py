@@ -6,13 +6,14 @@ from pathlib import Path
 
 from rtaformer.data.labels import write_lines
 from rtaformer.data.lines import format_line
-from rtaformer.errors import InputError
-from rtaformer.files import new_folder, relative_path, write_bytes, write_json
+from rtaformer.errors import InputError, isolated
+from rtaformer.files import relative_path, write_bytes, write_json
 from rtaformer.graph import SceneGraph
 from rtaformer.inference.predictor import Predictor
-from rtaformer.jobs.outputs import Options, choose_names
+from rtaformer.jobs.predict import Options
+from rtaformer.media.inputs import Input, find_all, named
+from rtaformer.outputs.claims import new_folder
 from rtaformer.progress import track
-from rtaformer.video import expected_samples
 
 NOTICE = """# Model-labelled draft
 
@@ -34,30 +35,20 @@ def split_of(number: int, inputs: int) -> str:
     return {1: "val", 2: "test"}.get(number % 5, "train") if inputs > 2 else "train"
 
 
-def draft(predictor: Predictor, model: str, inputs: Sequence[Path], out: Path, options: Options) -> list[InputError]:
+def draft(predictor: Predictor, model: str, paths: Sequence[Path], out: Path, options: Options) -> list[Exception]:
     """Returns the faults of the inputs that could not be read, or not to the end."""
-    faults: list[InputError] = []
+    faults: list[Exception] = []
     lines: dict[str, list[str]] = {}
 
-    def label(path: Path, name: str) -> Iterator[str]:
-        graphs = predictor.predict(
-            path, fps=options.fps, threshold=options.threshold, folder_fps=options.folder_fps, recheck=False
-        )
-        source = relative_path(path, out)
-        try:
-            for graph in track(
-                graphs, name, expected_samples(path, predictor.interval(options.fps), options.folder_fps)
-            ):
-                yield format_line(replace(as_label(graph), video=name), labels=True, source=source)
-        except InputError as fault:
-            faults.append(fault)
+    def label(name: str, one: Input) -> Iterator[str]:
+        stream = predictor.stream(name, fps=options.fps, threshold=options.threshold, recheck=False)
+        with isolated(one.path, faults.append):
+            graphs, source = stream.run(stream.sample(one.frames(options.folder_fps))), relative_path(one.path, out)
+            for graph in track(graphs, name, one.expected_samples(predictor.interval(options.fps), options.folder_fps)):
+                yield format_line(as_label(graph), labels=True, source=source)
 
     with new_folder(out) as folder:
-        videos = [
-            found
-            for path, name in zip(inputs, choose_names(inputs, folder), strict=True)
-            if (found := list(label(path, name)))
-        ]
+        videos = [found for name, one in named(find_all(paths, faults.append)) if (found := list(label(name, one)))]
         if not videos:
             raise InputError("\n".join(map(str, faults)))
         for number, video in enumerate(videos):

@@ -5,7 +5,6 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from rtaformer.data.labels import write_lines
 from rtaformer.data.lines import format_line, parse_line
@@ -13,6 +12,7 @@ from rtaformer.data.sources import check_sources
 from rtaformer.errors import located
 from rtaformer.graph import SceneGraph, by_video
 from rtaformer.inference.predictor import Predictor
+from rtaformer.outputs.claims import Claim
 from rtaformer.processes import Processes
 from rtaformer.progress import console, track
 from rtaformer.scoring.evaluation import Evaluation
@@ -31,21 +31,22 @@ def _predict_share(
 
 
 def write_predictions(
-    predictor: Predictor, labels: Sequence[SceneGraph], path: Path, threshold: float, processes: Processes
+    predictor: Predictor, labels: Sequence[SceneGraph], claim: Claim, threshold: float, processes: Processes
 ) -> None:
+    """Each process writes its share beside the first one's draft, and that one merges them."""
     lines = map(format_line, _predict_share(predictor, labels, processes, threshold, recheck=False))
-    if processes.count == 1:
-        write_lines(path, lines)
-        return
-    parts = [path.with_name(f".{path.name}.share-{rank}") for rank in range(processes.count)]
-    try:
+    with ExitStack() as stack:
+        drafts = stack.enter_context(claim.writing()) if processes.is_main else {}
+        (draft,) = processes.gather(list(drafts.values()))[0]
+        if processes.count == 1:
+            write_lines(draft, lines)
+            return
+        parts = [draft.with_suffix(f".{rank}") for rank in range(processes.count)]
         write_lines(parts[processes.rank], lines)
-        with processes.main_first(), ExitStack() as stack:
-            if processes.is_main:
-                files = [stack.enter_context(part.open(encoding="utf-8")) for part in parts]
-                write_lines(path, heapq.merge(*files, key=lambda line: json.loads(line)["video"]))
-    finally:
-        parts[processes.rank].unlink(missing_ok=True)
+        processes.gather(None)
+        if processes.is_main:
+            files = [stack.enter_context(part.open(encoding="utf-8")) for part in parts]
+            write_lines(draft, heapq.merge(*files, key=lambda line: json.loads(line)["video"]))
 
 
 def as_written(graph: SceneGraph, vocabulary: Vocabulary) -> SceneGraph:

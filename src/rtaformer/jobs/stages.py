@@ -4,7 +4,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -18,39 +17,40 @@ from rtaformer.graph import THRESHOLD
 from rtaformer.inference.engines import Engine, TorchEngine
 from rtaformer.inference.sampler import Sampler
 from rtaformer.inference.tracker import Tracker
+from rtaformer.media.inputs import Input
 from rtaformer.model.network import Network
 from rtaformer.model.pictures import to_graph, to_pixels
 from rtaformer.model.window import Window
-from rtaformer.video import read_frames
 
 
-def now() -> float:
+def now(device: torch.device) -> float:
     """Seconds, once the device has done all that it was given."""
-    if torch.accelerator.is_available():
-        torch.accelerator.synchronize()
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)
     return time.perf_counter()
 
 
-def timed(work: Callable[[], Any]) -> float:
-    start = now()
+def timed(work: Callable[[], Any], device: torch.device) -> float:
+    start = now(device)
     work()
-    return now() - start
+    return now(device) - start
 
 
 class Stopwatch:
-    def __init__(self) -> None:
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
         self.seconds: dict[str, float] = defaultdict(float)
 
     @contextmanager
     def __call__(self, stage: str) -> Iterator[None]:
-        start = now()
+        start = now(self.device)
         yield
-        self.seconds[stage] += now() - start
+        self.seconds[stage] += now(self.device) - start
 
     @contextmanager
     def inside(self, stages: Mapping[str, torch.nn.Module]) -> Iterator[None]:
         def mark(stage: str, sign: int) -> Callable[..., None]:
-            return lambda *_: self.seconds.update({stage: self.seconds[stage] + sign * now()})
+            return lambda *_: self.seconds.update({stage: self.seconds[stage] + sign * now(self.device)})
 
         hooks = [module.register_forward_pre_hook(mark(stage, -1)) for stage, module in stages.items()]
         hooks += [module.register_forward_hook(mark(stage, 1)) for stage, module in stages.items()]
@@ -59,19 +59,19 @@ class Stopwatch:
             hook.remove()
 
 
-def sampled_pictures(video: Path, interval: float, count: int) -> list[Image.Image]:
+def sampled_pictures(video: Input, interval: float, count: int) -> list[Image.Image]:
     sampler, pictures = Sampler(interval), []
-    for frame in read_frames(video):
-        if frame.time is None or sampler.takes(frame.time):
+    for frame in video.frames(needs_clock=False):
+        if frame.readable() if frame.time is None else sampler.takes(frame.time):
             pictures.append(frame.picture())
         if len(pictures) == count:
             break
     return pictures
 
 
-def stage_times(engine: Engine, video: Path, count: int) -> dict[str, float]:
+def stage_times(engine: Engine, video: Input, count: int) -> dict[str, float]:
     """Milliseconds a key frame, one stage after another. Only PyTorch can be timed inside `parse`."""
-    watch, config, tracker = Stopwatch(), engine.config, Tracker(THRESHOLD)
+    watch, config, tracker = Stopwatch(engine.device), engine.config, Tracker(THRESHOLD)
     with watch("decode"):
         pictures = sampled_pictures(video, config.interval, count)
     parts = (

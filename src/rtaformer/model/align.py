@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from rtaformer.model.geometry import generalised_iou, take
+from rtaformer.model.layers import product
 from rtaformer.model.tensors import Prediction, Queries
 
 
@@ -20,7 +21,7 @@ def same_index(frames: Prediction) -> Tensor:
 def same_pair(frames: Prediction, others: Prediction) -> Tensor:
     """[..., Q] for each query, the one in `others` that best agrees with it in class and in both boxes."""
     ours, theirs = (side.object_logits.float().softmax(-1)[..., :-1] for side in (frames, others))
-    affinity = ours @ theirs.transpose(-1, -2)
+    affinity = product(ours, theirs.transpose(-1, -2))
     for a, b in ((frames.object_boxes, others.object_boxes), (frames.subject_boxes, others.subject_boxes)):
         affinity = affinity * (1 + generalised_iou(a[..., :, None, :], b[..., None, :, :])).square()
     return affinity.argmax(-1)

@@ -22,6 +22,12 @@ def in_float32(module: nn.Module, x: Tensor) -> Tensor:
         return module(x.float())
 
 
+def product(first: Tensor, second: Tensor) -> Tensor:
+    """A matrix product in float32. Autocast would otherwise halve it, whatever the type of its factors."""
+    with torch.autocast(first.device.type, enabled=False):
+        return first.float() @ second.float()
+
+
 def zero(layer: nn.Module) -> None:
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)

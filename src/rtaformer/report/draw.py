@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from rtaformer.files import atomic
 from rtaformer.graph import NO_ID, SceneGraph
+from rtaformer.media.frame import full_size
 
 PALETTE = ("#4cc9f0", "#f9c74f", "#f78fb3", "#80ed99", "#c8a2ff", "#ff9f5a", "#5eead4", "#d9f99d")
 SUBJECT, INK = "#ffffff", "#14161f"
@@ -72,8 +72,9 @@ def sized(picture: Image.Image, longest: int = 640) -> Image.Image:
 
 def write_samples(path: Path, samples: Sequence[tuple[SceneGraph, Image.Image]]) -> None:
     drawn = [
-        draw(sized(picture), replace(graph, size=picture.size), f"{graph.video}, frame {graph.frame}")
+        draw(sized(picture), replace(graph, size=full_size(picture)), f"{graph.video}, frame {graph.frame}")
         for graph, picture in samples
     ]
-    with atomic(path) as draft:
-        sheet(drawn).save(draft, Image.registered_extensions().get(path.suffix.lower(), "JPEG"))
+    kind = Image.registered_extensions().get(path.suffix.lower())
+    with path.open("xb") as file:
+        sheet(drawn).save(file, kind if kind in Image.SAVE else "JPEG")

@@ -11,12 +11,12 @@ from PIL import Image
 
 from rtaformer.data.sources import read_pictures
 from rtaformer.graph import SceneGraph
+from rtaformer.media.frame import fit, full_size
 from rtaformer.report.draw import draw, sheet, sized
 from rtaformer.report.pages import encoded, write_page
 from rtaformer.report.plots import Bar, bar_chart
 from rtaformer.report.tables import evaluation_notes, evaluation_tables
 from rtaformer.scoring.recall import FrameScore
-from rtaformer.video import fit
 
 WORST, DRAWN = 8, 6
 
@@ -80,7 +80,7 @@ def _side_by_side(label: SceneGraph, prediction: SceneGraph | None) -> str:
     found = read_pictures([label] if label.source else [], on_fault=lambda _: None)
     picture = next((picture for _, picture in found), None)
     size = (
-        picture.size
+        full_size(picture)
         if picture
         else label.size or (int(max(label.subject_boxes.max(), label.object_boxes.max())) + 1,) * 2
     )

@@ -4,7 +4,6 @@ import csv
 from collections.abc import Iterable
 from pathlib import Path
 
-from rtaformer.files import atomic
 from rtaformer.graph import Event
 
 COLUMNS = ("time", "id", "object", "family", "from", "to", "confidence")
@@ -17,5 +16,5 @@ def as_text(cell: object) -> object:
 
 
 def write_events(path: Path, events: Iterable[Event]) -> None:
-    with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with path.open("x", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([COLUMNS, *(map(as_text, event) for event in sorted(events))])

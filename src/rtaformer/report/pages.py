@@ -6,8 +6,6 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from rtaformer.files import atomic
-
 _TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("assets")),
     autoescape=True,
@@ -19,8 +17,8 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     """Streamed, so a value may be an iterator that is larger than memory."""
-    with atomic(path) as draft:
-        _TEMPLATES.get_template(template).stream(values).dump(str(draft), "utf-8")
+    with path.open("xb") as file:
+        _TEMPLATES.get_template(template).stream(values).dump(file, "utf-8")
 
 
 def fill(template: str, **values: Any) -> str:

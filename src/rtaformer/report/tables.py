@@ -129,7 +129,8 @@ def evaluation_notes(results: dict[str, Any]) -> list[str]:
         "frames_without_triplets": "{} labelled frames have no true triplet. They are left out.",
         "predictions_without_label": "{} predicted frames have no label. They are ignored.",
     }
-    return [note.format(results["counts"][key]) for key, note in notes.items() if results["counts"][key]]
+    counted = [note.format(results["counts"][key]) for key, note in notes.items() if results["counts"][key]]
+    return counted + results.get("doubts", [])
 
 
 def comparison_table(comparison: dict[str, Any]) -> Table:

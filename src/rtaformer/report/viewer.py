@@ -1,6 +1,6 @@
 """`<stem>.html`: the video, its graphs and its timeline in a page that opens from disk."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -17,9 +17,15 @@ EMBED_BYTES = 24 * 2**20
 
 
 def write_viewer(
-    path: Path, title: str, graphs: Iterable[SceneGraph], timeline: Timeline, preview: Path, threshold: float
+    path: Path,
+    title: str,
+    graphs: Iterable[SceneGraph],
+    timeline: Timeline,
+    preview: Path,
+    jumps: Sequence[tuple[float, float]],
+    threshold: float,
 ) -> bool:
-    """Returns whether the page holds the preview, which is then no longer needed."""
+    """Returns whether the page holds the preview, which is then no longer needed. `jumps` are its writer's."""
     vocabulary, embed = timeline.vocabulary, preview.stat().st_size <= EMBED_BYTES
     data = {
         "subject": vocabulary.subject,
@@ -32,6 +38,7 @@ def write_viewer(
         "palette": PALETTE,
         "interval": timeline.interval,
         "threshold": threshold,
+        "jumps": jumps,
         "lives": [life._asdict() for life in timeline.lives()],
         "events": [event._asdict() for event in sorted(timeline.events)],
     }

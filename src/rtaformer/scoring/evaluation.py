@@ -15,6 +15,9 @@ from rtaformer.scoring.mismatch import Strays
 from rtaformer.scoring.protocols import KS, Protocol
 from rtaformer.scoring.recall import FrameScore, score_frame
 from rtaformer.scoring.transitions import persistent_pairs
+from rtaformer.units import Units
+
+HARDLY_ANY = 0.05
 
 
 class Evaluation:
@@ -23,11 +26,14 @@ class Evaluation:
         self.labels = {label.key: label for label in sorted(labels, key=lambda label: label.key)}
         self.scored: dict[tuple[str, int], FrameScore] = {}
         self.strays, self.events = Strays(), EventLog()
+        self._units = {"labels": Units(), "predictions": Units()}
 
     def add(self, predictions: Iterable[SceneGraph]) -> "Evaluation":
         for prediction in predictions:
             if (label := self.labels.get(prediction.key)) is not None:
                 self.scored[label.key] = score_frame(label, prediction, self.protocol)
+                self._units["labels"].add(label, prediction.size)
+                self._units["predictions"].add(prediction, label.size)
                 if prediction.signals:  # Straight from a stream, so in order and with its events.
                     self.events.add(prediction)
             else:
@@ -54,6 +60,7 @@ class Evaluation:
         scorable = [frame for frame in frames if len(frame.predicates)]
         if not scorable:
             raise InputError("the labels hold no triplet to recall")
+        doubts = self._doubts(frames)
         steps = self.steps(frames)
         groups = split(frames, steps)
         results = {
@@ -75,7 +82,18 @@ class Evaluation:
         }
         signals = change_signals(steps, self.vocabulary)
         events = self.events.score(frames, steps)
-        return results | {name: part for name, part in (("signals", signals), ("events", events)) if part}
+        optional = {"signals": signals, "events": events, "doubts": doubts}
+        return results | {name: part for name, part in optional.items() if part}
+
+    def _doubts(self, frames: Sequence[FrameScore]) -> list[str]:
+        """Where hardly a box is found and one side's seem not to be in pixels, a score would mean nothing."""
+        found = np.concatenate([frame.finder for frame in frames]) >= 0
+        if found.mean() >= HARDLY_ANY or len({units.unit for units in self._units.values()}) == 1:
+            return []
+        for side, units in self._units.items():
+            if units.sure:
+                raise InputError(f"in the {side}, {units.cause()}")
+        return [f"In the {side}, {units.cause()}." for side, units in self._units.items() if units.unit]
 
     def _recalls(self, frames: Sequence[FrameScore]) -> dict[str, dict[str, float]]:
         if not frames:

@@ -5,7 +5,7 @@ Ties go to the earlier pair in the line, then to the earlier predicate in the vo
 
 import numpy as np
 
-from rtaformer.boxes import Floats, Ints, paired_iou
+from rtaformer.boxes import Bools, Floats, Ints, paired_iou
 from rtaformer.graph import SceneGraph
 from rtaformer.scoring.protocols import KS, Boxes, Protocol
 
@@ -16,7 +16,9 @@ NMS_CANDIDATES = 500
 
 
 class Ranking:
-    def __init__(self, prediction: SceneGraph, boxes: Boxes, protocol: Protocol) -> None:
+    def __init__(self, prediction: SceneGraph, boxes: Boxes, protocol: Protocol, families: Bools) -> None:
+        """Only these `families` [F] are ranked. One that the labels never speak of could only take places."""
+        self.ranked = np.tile(families[prediction.vocabulary.family_of], len(prediction))
         self.vocabulary, self.objects = prediction.vocabulary, prediction.objects
         self.probabilities = prediction.predicates.astype(np.float32)
         self.scores = (prediction.scores.astype(np.float32).astype(float)[:, None] * self.probabilities).ravel()
@@ -29,7 +31,8 @@ class Ranking:
         pairs, columns = self.probabilities.shape
         rows = np.arange(pairs)[:, None]
         if mode == "no":
-            cells = _best_first(self.scores, max(KS) if self.duplicates is None else NMS_CANDIDATES)
+            cells = np.flatnonzero(self.ranked)
+            cells = cells[_best_first(self.scores[cells], max(KS) if self.duplicates is None else NMS_CANDIDATES)]
         else:
             if mode == "with":
                 cells = (rows * columns + self.best).ravel()
@@ -38,6 +41,7 @@ class Ranking:
                 offered = (self.probabilities > SEMI_THRESHOLD) & ~exclusive[self.vocabulary.family_of]
                 offered[rows, self.best[:, exclusive]] = True
                 cells = np.flatnonzero(offered)
+            cells = cells[self.ranked[cells]]
             cells = cells[np.argsort(-self.scores[cells], kind="stable")]
         if self.duplicates is not None:
             cells = _suppress(cells, columns, self.duplicates)

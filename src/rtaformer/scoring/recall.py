@@ -37,7 +37,7 @@ class FrameScore:
 
 
 def score_frame(label: SceneGraph, prediction: SceneGraph | None, protocol: Protocol) -> FrameScore:
-    label = truth(label, protocol)
+    families, label = label.labelled.sum(0) > 0, truth(label, protocol)
     pairs, predicates = np.nonzero(label.predicates)
     listed = label.predicates[pairs, predicates].astype(np.intp)
     pairs, predicates = pairs.repeat(listed), predicates.repeat(listed)
@@ -52,7 +52,7 @@ def score_frame(label: SceneGraph, prediction: SceneGraph | None, protocol: Prot
     match &= iou(true.subjects, found.subjects, true.extra) >= MATCH_IOU
     match &= iou(true.objects, found.objects, true.extra) >= MATCH_IOU
 
-    ranking = Ranking(prediction, found, protocol)
+    ranking = Ranking(prediction, found, protocol, families)
     for row, mode in zip(ranks, protocol.modes, strict=True):
         top_pairs, top_predicates = ranking.top(mode)
         hits = match[pairs[:, None], top_pairs] & (predicates[:, None] == top_predicates)

@@ -4,6 +4,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rtaformer.model.geometry import iou
+from rtaformer.model.layers import product
 from rtaformer.training.targets import Targets
 
 
@@ -20,6 +21,6 @@ def ssia(previous: Tensor, current: Tensor, query: Tensor, anchors: Tensor, temp
     An anchor's positive has its index in the other frame; that frame's other queries are its negatives.
     """
     now, before = (functional.normalize(current.float(), dim=-1), functional.normalize(previous.float(), dim=-1))
-    similarity = now @ before.transpose(1, 2) / temperature
+    similarity = product(now, before.transpose(1, 2)) / temperature
     both_ways = (similarity.log_softmax(2) + similarity.log_softmax(1)).diagonal(dim1=1, dim2=2) / 2
     return -(both_ways.gather(1, query) * anchors).sum()

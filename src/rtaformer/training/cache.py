@@ -4,26 +4,31 @@ Every entry is a file named by a digest of all that it was made from, so a stale
 """
 
 import hashlib
+import re
 import shutil
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import torch
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
 from rtaformer.data.sources import check_size, read_pictures
 from rtaformer.errors import InputError, located
-from rtaformer.files import atomic
 from rtaformer.graph import SceneGraph
+from rtaformer.media.frame import FULL_SIZE, full_size
+from rtaformer.media.inputs import is_picture
+from rtaformer.media.pictures import read_picture
 from rtaformer.model.tensors import Tensors
+from rtaformer.outputs.scratch import atomic, sweep
 from rtaformer.progress import track
 from rtaformer.training.views import View
-from rtaformer.video import is_picture, read_picture
 
 T = TypeVar("T", bound=Tensors)
 
@@ -54,6 +59,19 @@ def require_space(folder: Path, needed: int, what: str) -> None:
         )
 
 
+def clear(folder: Path) -> None:
+    """Remove a cache's entries, and the folders that this leaves empty. Anything else in them stays."""
+    sweep(folder)
+    for part in folder.glob("*"):
+        if re.fullmatch(r"frames|(features|queries)-[0-9a-f]{32}", part.name):
+            for entry in part.glob("[0-9a-f]" * 32 + ".*"):
+                entry.unlink()
+            with suppress(OSError):
+                part.rmdir()
+    with suppress(OSError):
+        folder.rmdir()
+
+
 class Pictures:
     """Any labelled frame's picture, without seeking: videos are decoded once, and their frames stored."""
 
@@ -70,9 +88,12 @@ class Pictures:
         sizes = (graph.size or (640, 480) for graph in missing)
         require_space(self.folder, sum(2 * width * height for width, height in sizes), "the decoded frames")
         for graph, picture in track(read_pictures(missing), "Decoding frames", len(missing)):
-            with atomic(self._path(graph)) as draft:
-                picture.save(draft, "PNG", compress_level=1)
-        return [replace(g, size=self.read(g).size) if g.source and g.size is None else g for g in graphs]
+            notes = PngInfo()
+            if FULL_SIZE in picture.info:
+                notes.add_text(FULL_SIZE, picture.info[FULL_SIZE])
+            with atomic(self._path(graph), within=self.folder.parent) as draft:
+                picture.save(draft, "PNG", compress_level=1, pnginfo=notes)
+        return [replace(g, size=full_size(self.read(g))) if g.source and g.size is None else g for g in graphs]
 
     def read(self, graph: SceneGraph) -> Image.Image:
         with located(graph.origin):
@@ -92,7 +113,7 @@ class TensorCache(Generic[T]):
         except (FileNotFoundError, SafetensorError):  # Not made yet, or cut short by a power failure.
             made = self.make(graph, view).to(torch.device("cpu")).items()
             stored = {n: (v.half() if n in _WIDE else v.float()).contiguous().clone() for n, v in made.items()}
-            with atomic(path) as draft:
+            with atomic(path, within=self.folder.parent) as draft:
                 draft.write_bytes(save(stored))
         return self.kind(**{name: value.float() for name, value in stored.items()})
 

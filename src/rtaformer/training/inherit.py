@@ -1,5 +1,8 @@
 """Fine-tuning: start from another model, keeping the rows of the classes whose names match."""
 
+from operator import attrgetter
+from typing import Any
+
 import torch
 
 from rtaformer.errors import InputError
@@ -8,6 +11,20 @@ from rtaformer.vocabulary import Vocabulary
 
 Rows = dict[int, int]
 """From a position of ours to the other model's."""
+
+
+FIXED = (
+    *(f"backbone.{key}" for key in ("kind", "id", "width", "depth", "layers")),
+    *(f"spatial.{key}" for key in ("width", "heads", "queries", "quick")),
+)
+"""The settings that give every weight its meaning."""
+ADVICE = "use --from to take its layout, and leave that setting out of the recipe"
+
+
+def _temporal_layout(network: Network) -> dict[str, Any] | None:
+    """The settings that the temporal weights depend on."""
+    temporal = network.config.temporal
+    return temporal.model_dump(exclude={"past", "future", "saliency", "shuffle", "align"}) if temporal else None
 
 
 def _object_rows(new: Vocabulary, old: Vocabulary) -> Rows:
@@ -31,10 +48,10 @@ def _predicate_rows(new: Vocabulary, old: Vocabulary) -> Rows:
 def inherit(network: Network, source: Network) -> str:
     """Copy what fits, and say what was kept."""
     new, old = network.config.vocabulary, source.config.vocabulary
-    if network.config.backbone != source.config.backbone:
-        raise InputError(
-            f"its backbone ({source.config.backbone.id}) is not this recipe's; use --from to take its layout"
-        )
+    for key in FIXED:
+        given, needed = (attrgetter(key)(one.config) for one in (network, source))
+        if given != needed:
+            raise InputError(f"its weights are for model.{key} {needed}, not {given}; {ADVICE}")
     objects, predicates = _object_rows(new, old), _predicate_rows(new, old)
     # The layers with an axis that runs over names: which axis, and its rows. A last row that is no name stays last.
     named = {
@@ -44,12 +61,13 @@ def inherit(network: Network, source: Network) -> str:
         "prior.out.": (0, predicates | {-1: -1}),
         "context.others.weight": (1, predicates),
     }
-    same_temporal = network.config.temporal == source.config.temporal
+    same_temporal = _temporal_layout(network) == _temporal_layout(source)
     if source.temporal:
         source.start_temporal(sign=-1)
-    theirs = source.own_parameters()
+    theirs, afresh = source.own_parameters(), set()
     for name, parameter in network.own_parameters().items():
         if name not in theirs or (name.startswith("temporal.") and not same_temporal):
+            afresh.add(name.split(".")[0].replace("_", " "))
             continue
         axis, rows = next((rule for part, rule in named.items() if part in name), (0, None))
         ours, value = parameter.transpose(0, axis) if axis else parameter, theirs[name].to(parameter.device)
@@ -61,9 +79,7 @@ def inherit(network: Network, source: Network) -> str:
         elif ours.shape == value.shape:
             ours.copy_(value)
         else:
-            raise InputError(
-                f"its {name} is {list(value.shape)}, not {list(ours.shape)}; use --from to take its layout"
-            )
+            raise InputError(f"its {name} is {list(value.shape)}, not {list(ours.shape)}; {ADVICE}")
 
     def account(kind: str, names: tuple[str, ...], rows: Rows) -> str:
         kept, fresh = (
@@ -73,4 +89,5 @@ def inherit(network: Network, source: Network) -> str:
             return f"Kept all {len(names)} {kind}."
         return f"Kept {len(kept)} of {len(names)} {kind} ({', '.join(kept) or 'none'}); new: {', '.join(fresh)}."
 
-    return f"{account('objects', new.objects, objects)} {account('predicates', new.predicates, predicates)}"
+    note = f" Its layout differs, so these have new weights: {', '.join(sorted(afresh))}." if afresh else ""
+    return f"{account('objects', new.objects, objects)} {account('predicates', new.predicates, predicates)}{note}"

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rtaformer.config import LossConfig
 from rtaformer.model.geometry import generalised_iou, iou, take
+from rtaformer.model.layers import product
 from rtaformer.model.tensors import Prediction, Tensors, predicate_probabilities
 from rtaformer.training.targets import Targets
 from rtaformer.vocabulary import Vocabulary
@@ -34,8 +35,8 @@ def costs(prediction: Prediction, targets: Targets, vocabulary: Vocabulary, conf
     probabilities = predicate_probabilities(prediction.predicate_logits, vocabulary).transpose(1, 2)
     for family, span in enumerate(vocabulary.spans):
         holds, p = targets.predicates[..., span], probabilities[:, span]
-        on_true = holds @ p / (holds.sum(-1, keepdim=True) + 1e-4)
-        off_others = (1 - holds) @ (1 - p) / ((1 - holds).sum(-1, keepdim=True) + 1e-4)
+        on_true = product(holds, p) / (holds.sum(-1, keepdim=True) + 1e-4)
+        off_others = product(1 - holds, 1 - p) / ((1 - holds).sum(-1, keepdim=True) + 1e-4)
         cost -= targets.labelled[..., family, None] * (on_true + off_others) / 2
     return cost
 

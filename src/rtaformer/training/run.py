@@ -1,7 +1,6 @@
 """A run folder: what the run is, and where it has got to."""
 
 import json
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,6 +15,9 @@ from rtaformer.checkpoint import read_tensors
 from rtaformer.config import Recipe
 from rtaformer.errors import InputError, located
 from rtaformer.files import read_versioned, write_bytes, write_json
+from rtaformer.outputs.claims import Claim, Origin, claim
+from rtaformer.outputs.scratch import atomic, flush
+from rtaformer.training.cache import clear
 
 FORMAT = 1
 
@@ -42,19 +44,20 @@ class Run:
         self.folder = folder
         self.record, self.checkpoint = folder / "run.json", folder / "checkpoint.safetensors"
         self.model, self.cache, self.curves = folder / "model", folder / "cache", folder / "curves"
+        self.validations = folder / "validation.json"
 
-    def check(self, description: dict[str, Any]) -> None:
-        """Refuse a folder that holds another run, or something that a run would overwrite."""
+    def claim(self, description: dict[str, Any]) -> Claim:
+        """The claim to its results. Refuses a folder that holds another run, or what a run would overwrite."""
+        origin = Origin("train")
         if not self.record.exists():
-            for path in (self.model, self.cache, self.checkpoint):
-                if path.exists():
-                    raise InputError(f"{path} exists and belongs to no run; choose another --out")
-            return
-        if changes := list(_differences(self.description(), description)):
+            with located(f"{self.folder} holds no run"):
+                claim(origin, self.model, self.cache, self.checkpoint)
+        elif changes := list(_differences(self.description(), description)):
             raise InputError(
                 f"{self.folder} holds a run with other settings. Use them to resume it, or choose another --out.\n"
                 + "\n".join(f"  {change}" for change in changes)
             )
+        return Claim(origin) if self.model.exists() else claim(origin, self.validations)
 
     def description(self) -> dict[str, Any]:
         with located(self.record):
@@ -67,18 +70,17 @@ class Run:
     def beginning(self, description: dict[str, Any]) -> Iterator[None]:
         """Claim the folder. If the block fails, nothing is left that would refuse the corrected command."""
         new = not self.folder.exists()
-        write_json(self.record, {"format": FORMAT, **description})
+        with atomic(self.record) as draft:
+            write_json(draft, {"format": FORMAT, **description})
+            flush(draft)
         try:
             yield
         except BaseException:
-            shutil.rmtree(self.folder if new else self.cache, ignore_errors=True)
+            clear(self.cache)
             self.record.unlink(missing_ok=True)
+            if new and not any(self.folder.iterdir()):
+                self.folder.rmdir()
             raise
-
-    def sweep(self) -> None:
-        """Remove what a process left half written when it was killed."""
-        for draft in self.folder.glob(".*.part") if self.record.exists() else ():
-            shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
 
     def save(self, state: State) -> None:
         tensors = {
@@ -87,13 +89,17 @@ class Run:
             for name, value in getattr(state, group).items()
         }
         numbers = {name: value for name, value in vars(state).items() if name not in _GROUPS}
-        write_bytes(self.checkpoint, save(tensors, {"state": json.dumps(numbers)}))
+        with atomic(self.checkpoint) as draft:
+            write_bytes(draft, save(tensors, {"state": json.dumps(numbers)}))
+            flush(draft)
 
     def load(self) -> State:
         if not self.checkpoint.exists():
             return State()
         tensors = read_tensors(self.checkpoint)
         with safe_open(self.checkpoint, "pt") as file:
+            if "state" not in (file.metadata() or {}):
+                raise InputError(f"{self.checkpoint} is not a run's checkpoint")
             state = State(**json.loads(file.metadata()["state"]))
         for key, value in tensors.items():
             group, name = key.split("/", 1)

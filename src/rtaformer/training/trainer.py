@@ -1,6 +1,5 @@
 """From a recipe and data sets to a finished model."""
 
-import shutil
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -12,11 +11,13 @@ from rtaformer.checkpoint import save_model
 from rtaformer.config import ModelConfig, Recipe
 from rtaformer.errors import InputError
 from rtaformer.files import write_json
+from rtaformer.graph import SceneGraph
 from rtaformer.model.coco import class_map
 from rtaformer.model.network import Network
 from rtaformer.model.pretrained import borrow
 from rtaformer.processes import Processes
 from rtaformer.progress import console
+from rtaformer.training.cache import clear
 from rtaformer.training.card import model_card
 from rtaformer.training.corpus import Corpus, Video, videos
 from rtaformer.training.curves import Curves
@@ -25,6 +26,7 @@ from rtaformer.training.loop import Loop
 from rtaformer.training.phases import SpatialPhase, TemporalPhase
 from rtaformer.training.run import Run, State
 from rtaformer.training.start import first_weights
+from rtaformer.units import Units
 
 
 def train(
@@ -40,7 +42,7 @@ def train(
     corpus, run, processes = Corpus(data), Run(out), Processes(device)
     recipe = resolve(recipe, corpus)
     description = recipe.model_dump(mode="json") | {"data": [data_set.digest for data_set in corpus.sets]}
-    run.check(description)
+    results = run.claim(description)
     if run.model.exists():
         return run.model
     if (note := _unlearnable(recipe.model, corpus)) and processes.is_main:
@@ -71,23 +73,32 @@ def train(
 
     with processes.main_first():
         if processes.is_main:
-            write_json(out / "validation.json", state.history)
+            with results.writing() as drafts:
+                write_json(drafts[run.validations], state.history)
             save_model(network, run.model, model_card(recipe, corpus, state.history), recipe.train.half)
-            shutil.rmtree(run.cache, ignore_errors=True)
+            if cache is None or cache.resolve() != run.cache.resolve():
+                clear(run.cache)
     return run.model
 
 
 def _begin(run: Run, description: dict[str, Any], frames: Frames, corpus: Corpus, recipe: Recipe) -> None:
     """Save a new run's first weights, which every process then starts from."""
-    run.sweep()
     if run.checkpoint.exists():
         return
     with run.beginning(description):
         for data_set in corpus.sets:
-            frames.pictures.prepare(data_set.val)
-        lines = frames.pictures.prepare([line for data_set in corpus.sets for line in data_set.train if line.source])
+            _prepare(frames, data_set.val, data_set.folder / "val.jsonl")
+        sets = [_prepare(frames, data_set.train, data_set.folder / "train.jsonl") for data_set in corpus.sets]
+        lines = [line for lines in sets for line in lines if line.source]
         first_weights(frames, lines, recipe.train)
         run.save(State(weights=dict(frames.network.own_parameters())))
+
+
+def _prepare(frames: Frames, lines: Sequence[SceneGraph], path: Path) -> list[SceneGraph]:
+    sized = frames.pictures.prepare(lines)
+    if (units := Units(sized)).sure and any(line.size for line in sized):
+        raise InputError(f"{path}: {units.cause()}")
+    return sized
 
 
 def resolve(recipe: Recipe, corpus: Corpus) -> Recipe:

@@ -1,6 +1,5 @@
 """Reads either form of the annotations, the official pickles or OED's JSON, into the same records."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 
 from rtaformer.data.action_genome.unpickle import load_pickle
 from rtaformer.errors import InputError, located
-from rtaformer.files import decode
+from rtaformer.files import decode, parse_json
 from rtaformer.vocabulary import ACTION_GENOME
 
 OBJECTS, PEOPLE = "object_bbox_and_relationship.pkl", "person_bbox.pkl"
@@ -120,10 +119,7 @@ def _official(objects_path: Path, people_path: Path) -> Iterator[Record]:
 
 def _coco_style(path: Path, split: str) -> Iterator[Record]:
     with _entry(path):
-        try:
-            data = json.loads(decode(path.read_bytes()))
-        except json.JSONDecodeError as error:
-            raise InputError(f"not valid JSON ({error})") from None
+        data = parse_json(decode(path.read_bytes()))
         classes = dict(enumerate((ACTION_GENOME.subject, *ACTION_GENOME.objects), 1))
         predicates = dict(enumerate(ACTION_GENOME.predicates))
         by_image = defaultdict(list)

@@ -5,40 +5,47 @@ the timestamps, and drops frames that come too fast. So a frame's number is not 
 """
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import av
 from av.container import InputContainer
 
-from rtaformer.errors import InputError
-from rtaformer.files import atomic
-from rtaformer.video import decode, open_video, upright, video_stream
+from rtaformer.errors import InputError, isolated
+from rtaformer.media.video import decode, frame_rate, open_video, upright, video_stream
+from rtaformer.outputs.scratch import atomic
 
 
 def frame_name(number: int) -> str:
     return f"{number:06d}.png"
 
 
+def extraction_rate(video: Path) -> float | None:
+    """How many numbers a second of this video takes up, if it can be opened."""
+    with suppress(InputError, OSError), open_video(video) as container:
+        return frame_rate(video_stream(video, container))
+    return None
+
+
 def extract(video: Path, numbers: Collection[int], folder: Path) -> str | None:
     """Write these frames of a video into a folder. Returns what went wrong, if any is still missing."""
-    wanted, faults, count = set(numbers), list[str](), 0
-    try:
-        with open_video(video) as container:
-            for count, frame in enumerate(constant_rate(container, video_stream(video, container), faults), 1):
-                if count in wanted:
-                    with atomic(folder / frame_name(count)) as draft:
-                        upright(frame, (frame.width, frame.height)).save(draft, "PNG", compress_level=3)
-                    wanted.remove(count)
-                    if not wanted:
-                        return None
-    except InputError as error:
-        return str(error)
+    wanted, faults, errors, count = set(numbers), list[str](), list[Exception](), 0
+    with isolated(video, errors.append), open_video(video) as container:
+        for count, frame in enumerate(constant_rate(container, video_stream(video, container), faults), 1):
+            if count in wanted:
+                with atomic(folder / frame_name(count)) as draft:
+                    upright(frame, (frame.width, frame.height)).save(draft, "PNG", compress_level=3)
+                wanted.remove(count)
+                if not wanted:
+                    return None
+    if errors:
+        return str(errors[0])
     return f"{video}: ends at frame {count}, before frame {min(wanted)}" + "".join(f" ({fault})" for fault in faults)
 
 
 def constant_rate(container: InputContainer, stream: av.VideoStream, faults: list[str]) -> Iterator[av.VideoFrame]:
     """The frames that ffmpeg would write, by the rule of its `-fps_mode cfr`. Times here count output frames."""
-    rate = float(stream.guessed_rate or 25)
+    rate = frame_rate(stream)
     start = (container.start_time or 0) / av.time_base
     written, last, lately = 0, None, [0, 0, 0]
     for frame in decode(container, stream, faults):

@@ -9,13 +9,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rtaformer.data.action_genome.annotations import Record, read_annotations
-from rtaformer.data.action_genome.extract import extract, frame_name
+from rtaformer.data.action_genome.extract import extract, extraction_rate, frame_name
 from rtaformer.data.labels import SPLITS, write_lines
 from rtaformer.errors import InputError, located
 from rtaformer.files import read_versioned, relative_path, write_json
+from rtaformer.outputs.claims import Origin, claim
 from rtaformer.progress import track
 
 FORMAT = 1
+MISSING = "missing-videos.txt"
 PUBLISHED = {
     "frames dropped: no person box": {"train": 21_643, "test": 8_636},
     "frames with a person and an object": {"train": 177_330, "test": 56_923},
@@ -46,37 +48,40 @@ def import_action_genome(root: Path, out: Path, min_side: float = 0, min_frames:
     if not root.is_dir():
         raise InputError(f"{root}: no such folder")
     settings = {"min_side": min_side, "min_frames": min_frames}
-    _check_out(out, settings)
-    result = Imported()
+    _check_settings(out, settings)
+    # The same import may run again, to finish extracting.
+    names = (*(f"{split}.jsonl" for split in SPLITS), "import.json", MISSING)
+    claimed, result = claim(Origin("data import", [root]), *(out / name for name in names)), Imported()
     videos = _filter(read_annotations(root), min_side, min_frames, result)
     if not videos:
         raise InputError(f"{root}: no frame is left after the filters")
-    write_json(out / "import.json", {"format": FORMAT, "settings": settings, "counts": result.counts})
 
     sources = _find_frames(videos, root, out, result)
     lines: dict[str, list[str]] = {split: [] for split in SPLITS}
-    for video, records in sorted(videos.items()):
+    for video, records in track(sorted(videos.items()), "Timing frames", len(videos)):
+        rate = extraction_rate(root / "videos" / video)
         for record in records:
             source = sources[video].get(record.number)
-            lines[our_split(record)].append(_line(record, source))
+            lines[our_split(record)].append(_line(record, source, rate))
             result.without_picture += source is None
-    for split, of_split in lines.items():
-        result.written[split] = len(of_split)
-        if of_split:
-            write_lines(out / f"{split}.jsonl", of_split)
+    with claimed.writing() as drafts:
+        for split, of_split in lines.items():
+            result.written[split] = len(of_split)
+            if of_split:
+                write_lines(drafts[out / f"{split}.jsonl"], of_split)
+        write_json(drafts[out / "import.json"], {"format": FORMAT, "settings": settings, "counts": result.counts})
+        if result.missing_videos:
+            write_lines(drafts[out / MISSING], (f"{video}\n" for video in result.missing_videos))
     return result
 
 
-def _check_out(out: Path, settings: dict[str, float]) -> None:
-    """The same import may run again, to finish extracting. Anything else would overwrite labels."""
-    if not any((out / f"{split}.jsonl").exists() for split in SPLITS):
-        return
-    if not (out / "import.json").exists():
-        raise InputError(f"{out} already holds label files; choose another --out")
-    with located(out / "import.json"):
-        earlier = read_versioned(out / "import.json", FORMAT, "import").get("settings")
-    if earlier != settings:
-        raise InputError(f"{out} was imported with {earlier}; choose another --out for other filters")
+def _check_settings(out: Path, settings: dict[str, float]) -> None:
+    """Other filters make another data set."""
+    if (path := out / "import.json").exists():
+        with located(path):
+            earlier = read_versioned(path, FORMAT, "import").get("settings")
+        if earlier != settings:
+            raise InputError(f"{out} was imported with {earlier}; choose another --out for other filters")
 
 
 def _filter(records: list[Record], min_side: float, min_frames: int, result: Imported) -> Videos:
@@ -132,10 +137,12 @@ def _name(record: Record) -> str:
     return record.video.removesuffix(".mp4")
 
 
-def _line(record: Record, source: str | None) -> str:
+def _line(record: Record, source: str | None, rate: float | None) -> str:
     pairs = [
         {"subject_box": record.person, "object_box": seen.box, "object": seen.name, "predicates": seen.predicates}
         for seen in record.objects
     ]
-    head = {"video": _name(record), "frame": record.number - 1, **({"source": source} if source else {})}
-    return json.dumps(head | {"size": record.size, "pairs": pairs}) + "\n"
+    frame = record.number - 1
+    line = {"video": _name(record), "frame": frame, "time": round(frame / rate, 6) if rate else None, "source": source}
+    line |= {"size": record.size, "pairs": pairs}
+    return json.dumps({key: value for key, value in line.items() if value is not None}) + "\n"

@@ -17,7 +17,7 @@ from rtaformer.data.simulator.relations import relations
 from rtaformer.data.simulator.room import furnish
 from rtaformer.data.simulator.script import Script
 from rtaformer.encoding import video_writer
-from rtaformer.files import new_folder
+from rtaformer.outputs.claims import new_folder
 from rtaformer.progress import track
 
 FPS, SECONDS = 10, 11

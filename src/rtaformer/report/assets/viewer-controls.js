@@ -12,9 +12,15 @@ function draw() {
   $("clock").textContent = `${clock(view.time)} / ${clock(length)}`;
 }
 
+// The preview skips very long gaps. Each jump is a time of the source (0), and the same moment in the preview (1).
+function across(time, from, to) {
+  const index = Math.max(0, lastAt(data.jumps, time, from)), [jump, next] = [data.jumps[index], data.jumps[index + 1]];
+  return Math.min(time - jump[from] + jump[to], next ? next[to] - 0.01 : Infinity);
+}
+
 function seek(time) {
   view.time = clamp(time, 0, length);
-  video.currentTime = view.time + 0.002; // a hair late, or rounding shows the frame before
+  video.currentTime = across(view.time, 0, 1) + 0.002; // a hair late, or rounding shows the frame before
   draw();
 }
 
@@ -43,7 +49,7 @@ function applyFilters() {
 
 function follow() {
   if (video.paused) return;
-  view.time = Math.min(video.currentTime, length);
+  view.time = Math.min(across(video.currentTime, 1, 0), length);
   draw();
   requestAnimationFrame(follow);
 }
@@ -73,6 +79,6 @@ document.onkeydown = (event) => {
   else return;
   event.preventDefault();
 };
-view.span = Math.min(length, 240 * data.interval);
+view.span = data.jumps.length > 1 ? length : Math.min(length, 240 * data.interval);
 new ResizeObserver(draw).observe($("rows"));
 applyFilters();

@@ -41,7 +41,7 @@ function drawTimeline() {
   pen.fillRect(0, 0, width, AXIS - 2);
   pen.fillStyle = "#97a0b8";
   pen.font = "11px system-ui, sans-serif";
-  const step = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800].find((seconds) => (seconds / view.span) * plotWidth() > 55) ?? 3600;
+  const step = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800].find((seconds) => (seconds / view.span) * plotWidth() > 55) ?? 3600 * Math.ceil((90 * view.span) / plotWidth() / 3600);
   for (let time = Math.ceil(view.from / step) * step; xOf(time) < right - 25; time += step) {
     pen.fillRect(xOf(time), 5, 1, 11);
     pen.fillText(clock(time).slice(0, -2), xOf(time) + 4, 10);
