@@ -127,6 +127,8 @@ def test_frames_are_used_where_present_and_extracted_resumably_where_not(cli, tm
     first = cli(*command)
     assert first.status == 1 and "TEST1.mp4: not a readable video" in first.err
     assert read(tmp_path / "set/val.jsonl")[0]["source"] == f"../ag/frames/{VAL}.mp4/000002.png"
+    assert [one["time"] for one in read(tmp_path / "set/train.jsonl")] == [0.033333, 0.133333, 0.333333]
+    assert "time" not in read(tmp_path / "set/val.jsonl")[0]  # Its video is not at hand.
     kept, lost, _ = extracted = sorted((tmp_path / "set/frames/TRAIN.mp4").iterdir())
     assert [path.name for path in extracted] == ["000002.png", "000005.png", "000011.png"]
 

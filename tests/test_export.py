@@ -1,24 +1,31 @@
+import errno
 import json
+import os
 import runpy
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from helpers import stirred
 from test_stream import assert_same, noise
 
 from rtaformer import InputError, Predictor
+from rtaformer.checkpoint import load_model
 from rtaformer.folders import BUNDLED
 from rtaformer.inference import prepare
 from rtaformer.inference.engines import OnnxEngine, TorchEngine
-from rtaformer.inference.export import export
+from rtaformer.inference.export import _write, export
 from rtaformer.media.inputs import read_frames
+from rtaformer.model.detector import DetectorHeads
 from rtaformer.model.pictures import to_pixels
+from rtaformer.model.prior import PairPrior
 from rtaformer.model.window import Window
 from rtaformer.recipes import PRESETS, load_recipe
 
@@ -97,18 +104,47 @@ def test_an_export_serves_predict_and_the_documented_example(cli, clip, tmp_path
         Predictor.load("onnx")
 
 
-def test_a_model_is_prepared_once_and_again_when_it_changes(tmp_path, monkeypatch):
+@pytest.fixture
+def prepared(tiny_model, tmp_path, monkeypatch):
+    """A model whose every preparation is counted, and is a copy of one small export."""
     made, model = [], shutil.copytree(BUNDLED["sim"], tmp_path / "model")
+    export(load_model(tiny_model), tmp_path / "export")
     monkeypatch.setenv("RTAFORMER_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(prepare, "export", lambda _, out: made.append(shutil.copytree(tmp_path / "export", out)))
+
+    def load():
+        assert Predictor.load(model, "cpu").engine.name == "ONNX Runtime, float32"
+        return len(made)
+
+    return load
+
+
+def test_a_model_is_prepared_once_and_again_when_it_changes(prepared, tmp_path, monkeypatch):
     monkeypatch.setattr(prepare, "KEPT", 1)
-    monkeypatch.setattr(prepare, "export", lambda *arguments: made.append(export(*arguments)))
-    assert [Predictor.load(model, "cpu").engine.name for _ in range(2)] == ["ONNX Runtime, float32"] * 2 and len(
-        made
-    ) == 1
-    config = model / "config.json"
+    assert [prepared(), prepared()] == [1, 1]
+    config = tmp_path / "model/config.json"
     config.write_text(config.read_text().replace('"interval": 1.0', '"interval": 2.0'))
-    assert Predictor.load(model, "cpu").config.interval == 2 and len(made) == 2
-    assert len(list((tmp_path / "cache/prepared").glob("[!.]*"))) == 1
+    assert prepared() == 2 and len(list((tmp_path / "cache/prepared").glob("[!.]*"))) == 1
+
+
+def test_a_damaged_entry_is_made_anew_and_a_killed_preparation_is_cleared(prepared, tmp_path):
+    prepared()
+    for count, name in enumerate(("parse.onnx", "refine.onnx", "config.json"), 2):
+        (path,) = tmp_path.glob(f"cache/prepared/*/{name}")
+        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+        assert prepared() == count
+    (left := tmp_path / "cache/prepared/.rtaformer-0.part/new").mkdir(parents=True)
+    assert prepared() == 4 and not left.parent.exists()
+
+
+def test_a_good_entry_in_a_read_only_cache_is_used(prepared, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    prepared()
+    for name in ("open", "mkdir", "utime"):  # Modes do not stop root.
+        monkeypatch.setattr(os, name, refuse)
+    assert prepared() == 1
 
 
 def test_a_cache_that_cannot_be_written_only_costs_speed(tmp_path, monkeypatch):
@@ -137,8 +173,15 @@ def test_bfloat16_keeps_queries_and_scores_in_float32(tiny_network):
         )
 
 
-def test_parse_and_refine_never_wait_for_the_device(tiny_network):
-    """Reading a value on the host would break the graph."""
+def test_parse_and_refine_never_wait_for_the_device(tiny_network, monkeypatch):
+    """A meta tensor has no values, so whatever would read one on the host raises."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # It knows no meta device.
+    network = tiny_network("model.temporal={align: true, change_head: true, track: true}").to("meta")
+    queries = network.parse(torch.empty(3, 3, 42, 56, dtype=torch.uint8, device="meta"))
+    assert network.refine(Window.gather([1, 0, 2], queries.__getitem__)).predicate_logits.shape == (1, 8, 26)
+
+
+def test_parse_and_refine_compile_without_a_break(tiny_network):
     network = stirred(tiny_network("model.temporal={align: true, change_head: true, track: true}"))
     pixels = torch.randint(256, (3, 3, 42, 56), dtype=torch.uint8)
     with torch.no_grad():
@@ -146,7 +189,26 @@ def test_parse_and_refine_never_wait_for_the_device(tiny_network):
         window = Window.gather([1, 0, 2], queries.__getitem__)
         refined = torch.compile(network.refine, backend="eager", fullgraph=True)(window)
         torch.testing.assert_close(refined.items(), network.refine(window).items())
-        torch.testing.assert_close(queries.items(), network.parse(pixels).items())
+
+
+def test_the_exported_pointer_ranks_people_however_unlikely_they_all_are(tmp_path):
+    """The log of a sigmoid that rounds to 0 would tie them all, and give the quantiser an infinite range."""
+
+    class Pointer(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            config = load_recipe("starter").model
+            self.heads, self.prior = DetectorHeads(config), PairPrior(config.prior, config.vocabulary)
+            self.prior.out[1].bias.data[-1] = -40
+            self.prior.out[1].weight.data[-1] *= 20
+
+        def forward(self, pair):
+            return self.heads(pair, torch.ones(len(pair)), self.prior)[1]
+
+    pointer, pair = Pointer().eval(), torch.randn(1, 30, 256)
+    _write(pointer, {"pair": pair}, ["subjects"], tmp_path / "pointer.onnx")
+    (subjects,) = onnxruntime.InferenceSession(tmp_path / "pointer.onnx").run(None, {"pair": pair.numpy()})
+    assert subjects.tolist() == pointer(pair).tolist()
 
 
 def test_the_benchmark_reports_every_stage_and_equal_outputs(cli, tiny_model, clip, tmp_path, monkeypatch):

@@ -39,6 +39,10 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, save):
     ("second", "labels", "message"),
     [
         ('{"video": "v", "frame": 1', True, "not valid JSON"),
+        ('{"video": "v", "frame": 1, "pairs": [], "pairs": []}', True, 'duplicate key, "pairs"'),
+        (json.dumps(line(true_pair(), frame=1)).replace("attention", "spatial"), True, 'duplicate key, "spatial"'),
+        (json.dumps(line(guessed_pair(), frame=1)).replace("unsure", "looking_at"), False, "duplicate key"),
+        pytest.param('{"pairs": ' + "[" * 10_000 + "}", True, "not valid JSON", id="brackets"),
         (line(true_pair("chiar"), frame=1), True, "unknown object 'chiar'; did you mean 'chair'?"),
         (line(true_pair("person"), frame=1), True, "unknown object 'person'"),
         (line(true_pair(spatial=["holding"]), frame=1), True, "unknown spatial predicate 'holding'"),
@@ -96,6 +100,16 @@ def test_bad_vocabularies(tmp_path, vocabulary, message):
     (tmp_path / "vocabulary.json").write_text(json.dumps(vocabulary))
     with pytest.raises(InputError, match=rf"vocabulary\.json: .*{re.escape(message)}"):
         read_labels(write(tmp_path / "train.jsonl", CLEAN))
+
+
+@pytest.mark.parametrize("text", ['{"format": 1,\n"format": 1}', "\n" + "[" * 10_000], ids=["twice", "brackets"])
+def test_every_json_file_is_as_strict_as_a_line(cli, tmp_path, text):
+    for name in ("vocabulary.json", "config.json", "model.safetensors", "ag_test_coco_style.json"):
+        (tmp_path / name).write_text(text)
+    write(tmp_path / "train.jsonl", CLEAN)
+    for command in ("data check .", "info .", "data import action-genome . --out set"):
+        result = cli(*command.split())
+        assert result.status == 1 and re.search(r"\.json: not valid JSON .* line 2", result.err)
 
 
 def test_small_scores_keep_their_order_in_a_file():

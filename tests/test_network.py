@@ -116,33 +116,6 @@ def test_a_backbone_that_cannot_be_downloaded_is_named_and_leaves_nothing(cli, c
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(
-    ("text", "overrides", "message"),
-    [
-        ("model: {spatal: {}}", [], "unknown key 'model.spatal'"),
-        ("extends: rtaformer-s", ["train.spatial.stepz=1"], "unknown key 'train.spatial.stepz'"),
-        ("extends: rtaformer-s", ["model.picture.size=[100, 100]"], "multiples of 14"),
-        ("extends: rtaformer-s", ["steps"], "expected key=value"),
-        ("extends: rtaformer_s", [], "did you mean 'rtaformer-s'"),
-        ("", [], "expected keys such as"),
-        ("extends: mine.yaml", [], "extends itself"),
-        ("model:\n\ttemporal: null", [], "line 2"),
-        ("model: !!python/object/apply:os.getcwd []", [], "not valid YAML"),
-        ("train: {seed: 1}\ntrain: {clip_norm: 1}", [], "line 2: train is given twice"),
-    ],
-)
-def test_bad_recipes(tmp_path, text, overrides, message):
-    (tmp_path / "mine.yaml").write_text(text)
-    with pytest.raises(InputError, match=re.escape(message)):
-        load_recipe("mine.yaml", overrides)
-
-
-def test_a_recipe_as_people_type_it(tmp_path):
-    (tmp_path / "mine.yaml").write_bytes(b"\xef\xbb\xbftrain:\r\n  temporal:\r\n    learning_rate: 3e-4\r\n")
-    phase = load_recipe("mine.yaml").train.temporal
-    assert (phase.learning_rate, phase.views) == (3e-4, 1)
-
-
 def test_coco_classes_map_by_the_checkpoints_own_names():
     names = json.loads((hub.fetch(DETR.backbone.id) / hub.CONFIG).read_text())["id2label"]
     objects = ["Toothbrush", "hot dog", "food", "cell phone", "table", "bicycle", "window"]

@@ -1,8 +1,11 @@
 """From raw clips and a vocabulary of one's own to predictions."""
 
 import json
+import re
 import shutil
+from itertools import product
 
+import numpy as np
 import pytest
 import torch
 from helpers import graph, line, read, true_pair, write
@@ -174,3 +177,46 @@ def test_the_starter_learns_from_boxes_alone_and_refuses_objects_that_it_cannot_
         targets.subject_boxes, targets.object_boxes, targets.objects, targets.aspect[:, None]
     ).predicate_logits
     assert ACTION_GENOME.predicates[9 + logits[0, 0, 9:].argmax()] == "wiping"
+
+
+def rescaled(clips, folder, whole, size=True):
+    lines = [one | {"source": str(clips / one["source"])} for one in read(clips / "test.jsonl")]
+    for one in lines:
+        for pair, key in product(one["pairs"], ("subject_box", "object_box")):
+            pair[key] = (np.array(pair[key]) / (one["size"] * 2) * whole).tolist()
+    return write(folder / "train.jsonl", lines if size else [one | {"size": None} for one in lines])
+
+
+@pytest.mark.parametrize("size", [True, False], ids=["sized", "unsized"])
+@pytest.mark.parametrize(("whole", "unit"), [(100, "percent"), (1, "shares")])
+def test_boxes_in_other_units_are_named_and_never_scored(cli, clips, tiny_recipe, tmp_path, whole, unit, size):
+    wrong, right = rescaled(clips, tmp_path / "data", whole, size), clips / "test.jsonl"
+    for command, where in (
+        (("data", "check", "data"), "train.jsonl: "),
+        (("train", tiny_recipe, "--data", "data", "--out", "run"), "train.jsonl: "),
+        (("evaluate", wrong, "--predictions", right), "in the labels"),
+        (("evaluate", right, "--predictions", wrong), "in the predictions"),
+        (("compare", right, right, wrong), "in the predictions"),
+    ):
+        result = cli(*command)
+        assert result.status == 1 and where in result.err and f"in {unit} of the picture" in result.err, command
+
+
+def test_a_few_boxes_in_the_corner_are_only_doubted(cli, tmp_path):
+    write(tmp_path / "train.jsonl", [line(true_pair(person=[5, 5, 40, 90], box=[30, 30, 60, 60]))])
+    checked = cli("data", "check", ".")
+    scored = cli("evaluate", "train.jsonl", "--predictions", write(tmp_path / "guesses.jsonl", [line(true_pair())]))
+    assert (checked.status, scored.status) == (0, 0) and "in percent" in checked.err and "in percent of" in scored.out
+
+
+@pytest.mark.parametrize(
+    ("frames", "start", "status", "said"),
+    [((0, 10, 20), 0, 0, ""), ((0, 30, 60), 0, 1, "Error: .*line 2"), ((0, 10, 20), 600, 0, "Warning: .*line 1")],
+    ids=["right", "another-rate", "another-start"],
+)
+def test_frames_that_disagree_with_their_times_are_named(cli, clip, tiny_model, tmp_path, frames, start, status, said):
+    lines = [line(true_pair(), frame=f, time=start + t, source=str(clip), size=None) for t, f in enumerate(frames)]
+    write(tmp_path / "train.jsonl", lines)
+    result = cli("data", "check", ".")
+    assert result.status == status and re.fullmatch(said and f"{said}: frame and time disagree.*\n", result.err)
+    assert ("frame and time disagree" in cli("evaluate", "train.jsonl", "--model", tiny_model).err) == bool(status)

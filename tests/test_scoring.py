@@ -190,6 +190,19 @@ def test_equals_a_slow_obvious_scorer(seed, count, protocol):
             )
 
 
+@pytest.mark.parametrize("protocol", Protocol)
+def test_a_family_that_a_frames_labels_never_speak_of_takes_no_place(protocol):
+    names = ACTION_GENOME.objects[:8]
+    sure = {"attention": {"looking_at": 1}, "spatial": {"above": 1, "in": 1}, "contacting": {"holding": 0.95}}
+    guesses = [graph(*(guessed_pair(name, **sure) for name in names))]
+    silent = [true_pair(name, attention=None, spatial=None) for name in names]
+    scores = results([graph(*silent)], guesses, protocol)["all"]
+    assert [scores[mode]["R@10"] for mode in protocol.modes] == pytest.approx([100] * len(protocol.modes))
+    # One pair that speaks of a family, if only to say that none holds, has it ranked.
+    spoken = results([graph(true_pair(names[0], attention=None, spatial=[]), *silent[1:])], guesses, protocol)
+    assert spoken["all"]["with"]["R@10"] == pytest.approx(25)
+
+
 def test_detection_is_told_apart_from_predicate_accuracy():
     truth = graph(
         true_pair(), true_pair("chair", CHAIR), true_pair("bed", CHAIR), true_pair("book", CUP, contacting=["touching"])

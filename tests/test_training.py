@@ -189,9 +189,21 @@ def test_accumulation_changes_nothing(run):
     )
 
 
-def test_mixed_precision_trains(run, tiny_model):
-    halved, full = weights(run("run", "train.precision=bfloat16")), weights(tiny_model)
-    assert 0 < (halved["predicate_head.weight"] - full["predicate_head.weight"]).abs().max() < 0.02
+def test_mixed_precision_halves_the_products_and_keeps_the_gradient(run, monkeypatch):
+    gradients, kinds, step = [], [], Loop.step
+
+    def spied(loop, index):
+        layer = loop.network.encoder.layers[0].feedforward[0]
+        layer.register_forward_hook(lambda _, __, output: kinds.append(output.dtype))
+        losses = step(loop, index)
+        gradients.append(loop.gradients.clone())
+        return losses
+
+    monkeypatch.setattr(Loop, "step", spied)
+    for precision in ("float32", "bfloat16"):
+        run(precision, *EXACT[:2], "model.temporal=null", "train.spatial.steps=1", f"train.precision={precision}")
+    assert kinds == [torch.float32, torch.bfloat16]
+    assert 0 < (gradients[1] - gradients[0]).norm() < 0.1 * gradients[0].norm()
 
 
 MAIN = """
@@ -202,6 +214,13 @@ from rtaformer.cli import main
 def no_thread_of_the_group_is_left_to_abort_the_exit():
     if any("gloo" in name.read_text() for name in pathlib.Path("/proc/self/task").glob("*/comm")):
         os._exit(3)
+
+# The first process is busy for longer than the default timeout, which stands in for NCCL's ten minutes.
+import datetime, time, torch.distributed.distributed_c10d as c10d
+from rtaformer.training import trainer
+c10d._get_default_timeout = lambda _: datetime.timedelta(seconds=1)
+begin = trainer._begin
+trainer._begin = lambda *arguments: (time.sleep(2), begin(*arguments))
 
 main()
 """

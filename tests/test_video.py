@@ -2,6 +2,9 @@
 
 import re
 import shutil
+import threading
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import av
 import numpy as np
@@ -9,6 +12,7 @@ import pytest
 from helpers import ffmpeg, needs_ffmpeg, read
 from PIL import Image
 
+from rtaformer.encoding import video_writer
 from rtaformer.errors import InputError, PartlyRead
 from rtaformer.inference.sampler import Sampler
 from rtaformer.media import video
@@ -17,6 +21,7 @@ from rtaformer.media.inputs import read_frames
 pytestmark = needs_ffmpeg
 H264 = "-c:v libx264 -preset ultrafast -crf 14"
 VP9 = "-c:v libvpx-vp9 -crf 20 -b:v 0 -deadline realtime -cpu-used 8"
+SMALL_FIRST = f"-filter_complex split[a][b];[a]scale=40:30[other] -map [other] -map [b] {H264}"
 
 
 @pytest.fixture(scope="module")
@@ -107,6 +112,13 @@ SAME = {
     "deep.mov": resave("-pix_fmt yuv420p10le -c:v libx265 -preset ultrafast -crf 14 -x265-params log-level=error"),
     "variable.mp4": resave(f"-vf select=gte(n\\,30)+not(mod(n\\,5)) -fps_mode vfr {H264}"),
     "late.ts": resave("-c copy -output_ts_offset 600"),
+    "clock-wraps.ts": resave("-c copy -output_ts_offset 95441.3"),
+    "clock-wraps.mpg": resave("-r 60 -c:v mpeg2video -q:v 2 -output_ts_offset 95442"),
+    "main-second.mp4": resave(f"{SMALL_FIRST} -disposition:v:0 0 -disposition:v:1 default"),
+    "main-second.ts": resave(SMALL_FIRST),
+    "main-smaller.mkv": resave(
+        f"{SMALL_FIRST.replace('40:30', '320:240')} -disposition:v:0 0 -disposition:v:1 default"
+    ),
     "anamorphic.mp4": resave(f"-vf scale=80:120,setsar=2 {H264}"),
     "interlaced.mpg": resave("-vf setfield=tff -r 60 -c:v mpeg2video -q:v 2 -flags +ildct+ilme"),
     "longer-sound.mkv": resave("-f lavfi -i anullsrc=d=6 -map 1:a -map 0:v -c:v copy -c:a aac"),
@@ -179,10 +191,89 @@ def test_a_cut_video_keeps_what_was_read_and_does_not_stop_the_batch(cli, plain,
     assert [line["time"] for line in read(tmp_path / "out/plain.jsonl")] == [0, 1, 2]
 
 
-def test_a_path_is_never_a_protocol(plain, tmp_path):
-    shutil.copy(plain, "a.mp4")
-    with pytest.raises(InputError, match="no such file"):
-        list(read_frames(type(tmp_path)("concat:a.mp4|a.mp4")))
+def test_a_path_is_never_a_protocol(plain):
+    ffmpeg("-i", plain, "-t", 1, "a.mp4")
+    shutil.copy(plain, "file:a.mp4")
+    assert len(list(read_frames(Path("file:a.mp4")))) == 60
+
+
+def test_a_playlist_may_name_only_local_files(plain):
+    asked = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            asked.append(self.path)
+
+    def playlist(segment):
+        Path("a.m3u8").write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:3\n#EXTINF:3,\n{segment}\n#EXT-X-ENDLIST\n")
+        return list(read_frames(Path("a.m3u8")))
+
+    resave("-c copy")(plain, "a.ts")
+    assert len(playlist("a.ts")) == 60
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            with pytest.raises(InputError):
+                playlist(f"http://127.0.0.1:{server.server_port}/a.ts")
+        finally:
+            server.shutdown()
+    assert not asked
+
+
+@pytest.mark.parametrize(("matrix", "levels"), [("bt601", "tv"), ("bt709", "tv"), ("bt709", "pc"), ("bt2020", "tv")])
+def test_colours_follow_the_videos_own_matrix_and_range(matrix, levels):
+    tag = {"bt601": "smpte170m", "bt2020": "bt2020nc"}.get(matrix, matrix)
+    Image.new("RGB", (64, 48), (30, 200, 60)).save("green.png")
+    scale = f"scale=out_color_matrix={matrix}:out_range={levels}:flags=accurate_rnd,format=yuv420p"
+    ffmpeg("-i", "green.png", "-vf", scale, "-colorspace", tag, "-color_range", levels, *H264.split(), "green.mp4")
+    assert next(read_frames(Path("green.mp4"))).picture().getpixel((9, 9)) == pytest.approx((30, 200, 60), abs=3)
+
+
+def test_a_written_video_has_the_colours_that_it_was_given():
+    with video_writer(Path("green.mp4")) as write:
+        write(0, Image.new("RGB", (1280, 720), (30, 200, 60)))
+    with av.open("green.mp4") as file:
+        assert file.streams.video[0].codec_context.colorspace == 6  # or players take this size for BT.709
+    ffmpeg("-i", "green.mp4", "green.png")
+    assert Image.open("green.png").getpixel((9, 9)) == pytest.approx((30, 200, 60), abs=3)
+
+
+def test_transparency_and_unused_bits_are_read_as_in_a_picture():
+    pixels = np.full((48, 64, 4), 100, np.uint8)
+    pixels[..., 3] = np.where(np.arange(64) < 32, 0, 255)
+    Image.fromarray(pixels).save("clear.png")
+    Image.fromarray(np.full((48, 64), 200 << 4, np.uint16)).save("deep.png")
+    for name, shades in (("clear", (255, 100)), ("deep", (200, 200))):
+        ffmpeg("-i", f"{name}.png", "-c:v", "ffv1", f"{name}.mkv")
+        picture = next(read_frames(Path(f"{name}.mkv"))).picture()
+        assert (picture.getpixel((0, 0))[0], picture.getpixel((63, 0))[0]) == shades
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("a.h265", "-c:v libx265 -preset ultrafast -x265-params log-level=error:vui-timing-info=0"), ("a.mjpeg", "")],
+)
+def test_a_bare_stream_with_no_timing_needs_its_rate(cli, plain, tiny_model, tmp_path, name, options):
+    resave(options)(plain, name)
+    command = "predict", name, "--out", "out", "--model", tiny_model
+    result = cli(*command)
+    assert result.status == 1 and "stores no frame rate" in result.err and "--folder-fps" in result.err
+    assert cli(*command, "--folder-fps", 20).status == 0
+    assert [(one["frame"], one["time"]) for one in read(tmp_path / "out/a.jsonl")] == [(0, 0), (20, 1), (40, 2)]
+    assert len(list(read_frames(tmp_path / name))) == 60  # A label's source is only counted.
+
+
+def test_a_gap_of_hours_is_read(cli, plain, tiny_model, tmp_path):
+    resave(f"-vf setpts=PTS+gte(N\\,20)*30000/TB -fps_mode passthrough {H264}")(plain, "gap.ts")
+    assert cli("predict", "gap.ts", "--out", "out", "--model", tiny_model, "--render").status == 0
+    assert [one["time"] for one in read(tmp_path / "out/gap.jsonl")] == [0, 30001, 30002]
+    assert [frame.time for frame in read_frames(tmp_path / "out/gap.render.mp4")][19:22] == [0.95, 1.95, 2]
+
+
+@pytest.mark.parametrize("rate", ["1e-320", "1e300", "nan", "-1"])
+@pytest.mark.parametrize("option", ["--fps", "--folder-fps"])
+def test_a_rate_that_no_camera_has_is_bad_usage(cli, plain, option, rate):
+    assert cli("predict", plain, "--out", "out", option, rate).status == 2
 
 
 def test_only_sampled_frames_are_converted(plain, tiny_model, monkeypatch):

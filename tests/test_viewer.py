@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from helpers import ffmpeg, guessed_pair, line, needs_ffmpeg, read, true_pair, write
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from rtaformer.folders import BUNDLED
@@ -109,3 +110,17 @@ def test_names_stay_text(cli, visit, clip, tmp_path):
     page = visit(tmp_path / "report.html")
     assert page.text_content("figcaption").startswith(HOSTILE) and HOSTILE in page.locator("svg").last.text_content()
     assert page.evaluate("window.ran") is None
+
+
+def test_a_daily_time_lapse_shows_each_picture_at_its_own_time(cli, visit, tiny_model, tmp_path):
+    (tmp_path / "days").mkdir()
+    for day in range(4):
+        Image.new("RGB", (64, 48), (60 * day, 0, 0)).save(tmp_path / f"days/{day}.png")
+    assert cli("predict", "days", "--folder-fps", 1 / 86400, "--out", "out", "--model", tiny_model).status == 0
+    assert [one["time"] for one in read(tmp_path / "out/days.jsonl")] == [0, 86400, 172800, 259200]
+    page = visit(tmp_path / "out/days.html")
+    for _ in range(2):
+        page.keyboard.press("ArrowRight")
+    assert page.text_content("#clock").startswith("2880:00.0") and time(page) == pytest.approx(2, abs=0.01)
+    page.click("#play")
+    page.wait_for_function("() => document.querySelector('#seek').value >= 259200")

@@ -57,7 +57,7 @@ def write_json(path: Path, data: Any) -> None:
 def relative_path(path: Path, folder: Path) -> str:
     """How a label or prediction file in `folder` names `path`. No relative path leads to another Windows drive."""
     path, folder = path.resolve(), folder.resolve()
-    return printable((Path(os.path.relpath(path, folder)) if path.anchor == folder.anchor else path).as_posix())
+    return printable((Path(os.path.relpath(path, folder)) if path.is_relative_to(folder.anchor) else path).as_posix())
 
 
 def printable(name: str) -> str:

@@ -54,9 +54,10 @@ def _prepared(folder: Path, name: str) -> OnnxEngine:
             return _use(entry, name)
         shutil.rmtree(entry, ignore_errors=True)
         _prepare(folder, entry)
+        engine = _use(entry, name)
         for old in sorted(entry.parent.glob("[0-9a-f]" * 32), key=lambda path: -path.stat().st_mtime)[KEPT:]:
             shutil.rmtree(old, ignore_errors=True)
-        return _use(entry, name)
+    return engine
 
 
 def _use(entry: Path, name: str) -> OnnxEngine:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -49,6 +50,8 @@ def is_animated(path: Path) -> bool | None:
 def read_picture(path: Path) -> Image.Image:
     with _open(path) as stored:
         size = stored.size
+        if stored.format == "HEIF" and _heif_is_cut(path):
+            raise InputError("not a readable picture (the file is truncated)")
         if _has_deep_colour(stored):  # Pillow would keep only the high bytes.
             return _upright(from_array(read_deep_picture(path)), _orientation(stored))
         drafted = max(size) > MAX_SIDE and stored.draft(None, fit(size, REDUCED_SIDE // 2))
@@ -137,6 +140,19 @@ def _pages(stored: Image.Image) -> Iterator[int]:
 def _has_deep_colour(stored: Any) -> bool:
     layout = str(stored.tile[0].args) if stored.format in ("PNG", "TIFF", "PPM") else ""
     return stored.mode in ("RGB", "RGBA") and (";16" in layout or "65535" in layout)
+
+
+def _heif_is_cut(path: Path) -> bool:
+    """Whether its box of picture data runs past the end. libheif would paint the missing tiles green."""
+    start, end = 0, path.stat().st_size
+    with path.open("rb") as file:
+        while start + 16 <= end:
+            file.seek(start)
+            size, kind, long_size = struct.unpack(">I4sQ", file.read(16))
+            start += max(8, {0: end - start, 1: long_size}.get(size, size))
+            if kind == b"mdat" and start > end:
+                return True
+    return False
 
 
 def _load(stored: Image.Image, path: Path) -> Image.Image:

@@ -44,7 +44,8 @@ class DetectorHeads(nn.Module):
         likeliest, people = person.topk(PEOPLE)
         candidates = take(boxes, people)[:, None]
         guess = prior(candidates, boxes[:, :, None], objects.argmax(-1)[..., None], aspect[:, None, None])
-        pointer = functional.logsigmoid(guess.engaged) + DOUBT * likeliest.log()[:, None]
+        # Not logsigmoid: it is exported as the log of a sigmoid, which ONNX Runtime rounds to 0 below about -18.
+        pointer = DOUBT * likeliest.log()[:, None] - functional.softplus(-guess.engaged)
         subjects = people.gather(1, pointer.argmax(-1))
 
         if self.ground is not None:
