@@ -32,6 +32,12 @@ def find_model(name: str | Path) -> Path:
     )
 
 
+def model_files(name: str | Path) -> list[Path]:
+    """Every name that has a meaning in its folder, be it there or not."""
+    folder = find_model(name)
+    return [folder / file for file in (hub.CONFIG, hub.WEIGHTS, PARSE, REFINE)]
+
+
 def read_config(folder: Path) -> ModelConfig:
     with located(folder / hub.CONFIG):
         return ModelConfig.from_data(read_versioned(folder / hub.CONFIG, FORMAT, "model"))

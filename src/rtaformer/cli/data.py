@@ -88,7 +88,7 @@ def check(
 ) -> None:
     """Count a data set, list every problem with its file and line, and draw samples."""
     from rtaformer.data.check import check_data
-    from rtaformer.data.labels import data_set_files
+    from rtaformer.data.labels import data_set_files, source_files
     from rtaformer.outputs.claims import Origin, claim, claim_numbered
     from rtaformer.report.draw import write_samples
     from rtaformer.report.tables import check_tables
@@ -99,7 +99,9 @@ def check(
         for problem in problems:
             typer.echo(f"{kind}: {problem}", err=True)
     typer.echo(f"{len(checked.errors)} errors, {len(checked.warnings)} warnings.")
-    origin = Origin("data check", [folder], spared=data_set_files(folder, chain(*checked.splits.values())))
+    origin = Origin(
+        "data check", [folder], spared=data_set_files(folder) + source_files(chain(*checked.splits.values()))
+    )
     claimed = claim(origin, sheet) if sheet else claim_numbered(origin, Path("out"), "samples", [".jpg"])[1]
     if checked.samples:
         with claimed.writing() as drafts:

@@ -13,14 +13,15 @@ def info(
     json: Json = None,
 ) -> None:
     """Say what a model or a preset is made of."""
-    from rtaformer.folders import BUNDLED, PARSE, find_model, read_config
+    from rtaformer.folders import BUNDLED, PARSE, find_model, model_files, read_config
     from rtaformer.outputs.claims import Origin, claim
     from rtaformer.recipes import PRESETS, load_recipe
 
     is_recipe = (model in PRESETS and model not in BUNDLED) or Path(model).is_file()
     recipe, folder = (load_recipe(model), Path()) if is_recipe else (None, find_model(model))
     # A preset is known by its name alone, wherever the package is installed.
-    origin = Origin("info", [Path(model)]) if Path(model).exists() else Origin(f"info {model}")
+    files = [] if recipe else model_files(folder)
+    origin = Origin("info", [Path(model)], files) if Path(model).exists() else Origin(f"info {model}")
     claimed = claim(origin, json)
 
     import torch

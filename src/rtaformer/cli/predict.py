@@ -68,11 +68,11 @@ def _simulate(out: Path) -> Path:
 def _predict_labelled(
     frames: Path, path: Path, model: str, threshold: float, device: str | None, eager: bool = False
 ) -> None:
-    from rtaformer.data.labels import data_set_files, read_labels
+    from rtaformer.data.labels import data_set_files, read_labels, source_files
     from rtaformer.outputs.claims import Origin, claim
 
     labels = read_labels(frames)
-    claimed = claim(Origin("predict --frames", [frames], [frames], data_set_files(frames.parent, labels)), path)
+    claimed = claim(Origin("predict --frames", [frames], source_files(labels), data_set_files(frames.parent)), path)
 
     from rtaformer.inference.predictor import Predictor
     from rtaformer.jobs.labelled import write_predictions

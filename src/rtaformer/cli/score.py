@@ -12,6 +12,7 @@ from rtaformer.errors import located
 
 if TYPE_CHECKING:
     from rtaformer.graph import SceneGraph
+    from rtaformer.outputs.claims import Origin
     from rtaformer.scoring.evaluation import Evaluation
 
 
@@ -41,19 +42,16 @@ def evaluate(
     """Score a prediction file or a model: recall, transitions and inertia."""
     if (predictions is None) == (model is None):
         raise typer.BadParameter("give either --predictions FILE or --model M")
-    from rtaformer.data.labels import data_set_files, read_labels
+    from rtaformer.data.labels import read_labels
     from rtaformer.files import write_json
-    from rtaformer.folders import PARSE, find_model
-    from rtaformer.hub import CONFIG, WEIGHTS
-    from rtaformer.outputs.claims import Origin, claim
+    from rtaformer.outputs.claims import claim
     from rtaformer.report.evaluation import best_pairs, worst_frames, write_report
     from rtaformer.report.tables import evaluation_notes, evaluation_tables
     from rtaformer.scoring.evaluation import Evaluation
     from rtaformer.scoring.protocols import Protocol
 
-    truth, inputs = read_labels(labels), [labels, *([predictions] if predictions else [])]
-    contents = inputs if model is None else [*inputs, *(find_model(model) / name for name in (CONFIG, WEIGHTS, PARSE))]
-    claimed = claim(Origin("evaluate", inputs, contents, data_set_files(labels.parent, truth)), json, report)
+    truth = read_labels(labels)
+    claimed = claim(_origin("evaluate", labels, truth, [predictions] if predictions else [], model), json, report)
     evaluation, drawn = Evaluation(truth, Protocol(protocol)), {}
 
     def score(graphs: Iterator["SceneGraph"]) -> None:
@@ -98,15 +96,15 @@ def compare(
     json: Json = None,
 ) -> None:
     """Set two prediction files side by side, with paired bootstrap intervals over videos."""
-    from rtaformer.data.labels import data_set_files, read_labels
-    from rtaformer.outputs.claims import Origin, claim
+    from rtaformer.data.labels import read_labels
+    from rtaformer.outputs.claims import claim
     from rtaformer.report.tables import comparison_table, evaluation_notes
     from rtaformer.scoring.compare import compare
     from rtaformer.scoring.evaluation import Evaluation
     from rtaformer.scoring.protocols import Protocol
 
-    truth, inputs, evaluations, notes = read_labels(labels), [labels, first, second], [], []
-    claimed = claim(Origin("compare", inputs, inputs, data_set_files(labels.parent, truth)), json)
+    truth, evaluations, notes = read_labels(labels), [], []
+    claimed = claim(_origin("compare", labels, truth, [first, second]), json)
     for letter, path in (("A", first), ("B", second)):
         evaluation = Evaluation(truth, Protocol(protocol))
         evaluations.append(evaluation.add(_read(path, evaluation)))
@@ -116,6 +114,20 @@ def compare(
     show(comparison_table(comparison))
     typer.echo("\n".join(notes))
     write_results(claimed, comparison)
+
+
+def _origin(
+    command: str, labels: Path, truth: list["SceneGraph"], predictions: list[Path], model: str | None = None
+) -> "Origin":
+    from rtaformer.data.labels import data_set_files, source_files
+    from rtaformer.outputs.claims import Origin
+
+    sources, spared = source_files(truth), data_set_files(labels.parent)
+    if model is None:
+        return Origin(command, [labels, *predictions], spared=spared + sources)
+    from rtaformer.folders import model_files
+
+    return Origin(command, [labels], model_files(model) + sources, spared)
 
 
 def _read(path: Path, evaluation: "Evaluation") -> Iterator["SceneGraph"]:

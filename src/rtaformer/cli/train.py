@@ -60,12 +60,12 @@ def ablate(
     """Train and score the paper's ablations, two controls and our own designs; write a table and a plot."""
     base = _recipe(recipe, steps, overrides)
 
-    from rtaformer.jobs.ablation import ablate
+    from rtaformer.jobs.ablation import ablate, origin
     from rtaformer.jobs.ablation_tables import ablation_tables, write_ablation
-    from rtaformer.outputs.claims import Origin, claim_numbered
+    from rtaformer.outputs.claims import claim_numbered
 
     results = ablate(base, data, out, rows or [], range(seeds), cache, device)
-    name, claimed = claim_numbered(Origin("ablate", [data]), out, "ablations", [".md", ".svg"])
+    name, claimed = claim_numbered(origin(data), out, "ablations", [".md", ".svg"])
     with claimed.writing() as drafts:
         write_ablation(results, *drafts.values())
     show(*ablation_tables(results))

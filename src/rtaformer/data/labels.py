@@ -51,10 +51,13 @@ def read_labels(path: Path) -> list[SceneGraph]:
     return graphs
 
 
-def data_set_files(folder: Path, labels: Iterable[SceneGraph] = ()) -> list[Path]:
-    """Every name that has a meaning in a data set's folder, be it there or not, and the labels' sources."""
-    names = (*(f"{split}.jsonl" for split in SPLITS), "vocabulary.json")
-    return [*(folder / name for name in names), *{label.source for label in labels if label.source}]
+def data_set_files(folder: Path) -> list[Path]:
+    """Every name that has a meaning in a data set's folder, be it there or not."""
+    return [*(folder / f"{split}.jsonl" for split in SPLITS), folder / "vocabulary.json"]
+
+
+def source_files(labels: Iterable[SceneGraph]) -> list[Path]:
+    return list(dict.fromkeys(label.source for label in labels if label.source))
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:

@@ -11,7 +11,7 @@ import yaml
 
 from rtaformer.checkpoint import load_model
 from rtaformer.config import PhaseConfig, Recipe, TemporalConfig
-from rtaformer.data.labels import read_labels
+from rtaformer.data.labels import data_set_files, read_labels
 from rtaformer.data.sources import check_sources
 from rtaformer.errors import InputError, located, suggest
 from rtaformer.files import parse_json, read_settings, write_json
@@ -52,6 +52,10 @@ def row_recipe(base: Recipe, row: Row, seed: int) -> Recipe:
     return Recipe.from_data(merge(tree, row.changes))
 
 
+def origin(data: Path) -> Origin:
+    return Origin("ablate", [data], data_set_files(data))
+
+
 def ablate(
     base: Recipe,
     data: Path,
@@ -78,7 +82,7 @@ def ablate(
             with located(path):
                 scores = parse_json(read_settings(path)) if path.exists() else None
             if not isinstance(scores, dict) or scores.get("labels") != stamp:
-                with claim(Origin("ablate", [data]), path).writing() as drafts:
+                with claim(origin(data), path).writing() as drafts:
                     scores = {"labels": stamp, **_score(model, splits, ROWS[name].smooth, cache, device)}
                     write_json(drafts[path], scores)
             of_row.append(scores)

@@ -44,7 +44,7 @@ class Job(NamedTuple):
 
 def plan(input: Input, out: Path, used: Container[str] = (), others: Sequence[Path] = ()) -> Job:
     """Its stem, numbered where that is `used`, or is the name of anything but its own earlier result."""
-    origin = Origin("predict", [input.path], input.files, spared=others)
+    origin = Origin("predict", [input.path], input.pictures, spared=others)
     return Job(input, out, *claim_numbered(origin, out, input.name, SUFFIXES, used))
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from PIL import Image
 
+from rtaformer.errors import InputError
+
 MAX_SIDE = 8192
 """No picture is handed on larger than this."""
 FULL_SIZE = "rtaformer:size"
@@ -27,6 +29,12 @@ def full_size(picture: Image.Image) -> tuple[int, int]:
     """The size that boxes refer to."""
     width, height = map(int, picture.info[FULL_SIZE].split()) if FULL_SIZE in picture.info else picture.size
     return width, height
+
+
+def check_side(width: int, height: int) -> None:
+    """The limit of videos and animations."""
+    if max(width, height) > MAX_SIDE:
+        raise InputError(f"frames of {width} × {height} are past the limit of {MAX_SIDE} pixels a side")
 
 
 def fit(size: tuple[int, int], longest: int) -> tuple[int, int]:

@@ -48,10 +48,6 @@ class Input:
         """What its outputs are called."""
         return printable(self.path.resolve().name if self.pictures else self.path.stem) or "frames"
 
-    @property
-    def files(self) -> Sequence[Path]:
-        return self.pictures or [self.path]
-
     def frames(self, fps: float | None = None, needs_clock: bool = True) -> Generator[Frame, None, None]:
         """`fps` gives a clock to frames that have none. A video needs one, unless its frames are only counted."""
         with closing(self._read(needs_clock and not fps)) as frames:

@@ -16,7 +16,7 @@ from PIL import Image, UnidentifiedImageError
 from PIL.ExifTags import Base as Tag
 
 from rtaformer.errors import InputError, PartlyRead, located
-from rtaformer.media.frame import FULL_SIZE, MAX_SIDE, Frame, fit, shrunk
+from rtaformer.media.frame import FULL_SIZE, MAX_SIDE, Frame, check_side, fit, shrunk
 from rtaformer.media.pixels import from_array, to_rgb
 from rtaformer.media.video import read_deep_picture
 
@@ -65,7 +65,7 @@ def read_animation(path: Path) -> Iterator[Frame]:
     try:
         with _open(path) as stored:
             for index, _ in enumerate(_pages(stored)):
-                _check_size(stored.size)
+                check_side(*stored.size)
                 stored.load()
                 picture = _upright(stored, _orientation(stored))
                 yield Frame(index, None if stored.format == "TIFF" else round(time, 6), partial(shrunk, picture))

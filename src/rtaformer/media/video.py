@@ -14,8 +14,8 @@ from av.stream import Disposition
 from numpy.typing import NDArray
 from PIL import Image
 
-from rtaformer.errors import InputError, PartlyRead
-from rtaformer.media.frame import MAX_SIDE, Frame, fit
+from rtaformer.errors import InputError, PartlyRead, located
+from rtaformer.media.frame import MAX_SIDE, Frame, check_side, fit
 from rtaformer.media.pixels import from_array, to_rgb
 
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg will play a text file as ANSI art.
@@ -41,7 +41,8 @@ def video_stream(path: Path, container: InputContainer) -> av.VideoStream:
     if not (streams := [stream for stream in streams if stream.codec_context]):
         raise InputError(f"{path}: its video is in a format that FFmpeg cannot decode")
     stream = max(streams, key=lambda one: (bool(one.disposition & Disposition.default), one.width * one.height))
-    _check_size(path, stream.width, stream.height)
+    with located(path):
+        check_side(stream.width, stream.height)
     stream.codec_context.options = {"max_pixels": str(MAX_SIDE**2)}
     return stream
 
@@ -71,7 +72,8 @@ def read_video(path: Path, needs_clock: bool = False) -> Iterator[Frame]:
             )
         # Later frames are fitted to the first, so that boxes keep one scale.
         size = round(first[0].width * (stream.sample_aspect_ratio or 1)), first[0].height
-        _check_size(path, *size)
+        with located(path):
+            check_side(*size)
         for index, frame in enumerate(chain(first, decoded)):
             yield Frame(index, clock.tell(frame) if clock else None, partial(upright, frame, size))
     if faults:
@@ -109,11 +111,6 @@ class _Clock:
         # AVI stamps reordered frames in decoding order.
         self.time = frame.time - self.start if frame.time - self.start > self.time else self.time + self.step / 1000
         return round(self.time, 6)
-
-
-def _check_size(path: Path, width: int, height: int) -> None:
-    if max(width, height) > MAX_SIDE:
-        raise InputError(f"{path}: frames of {width} × {height} are past the limit of {MAX_SIDE} pixels a side")
 
 
 def decode(container: InputContainer, stream: av.VideoStream, faults: list[str]) -> Iterator[av.VideoFrame]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rtaformer.errors import InputError
 from rtaformer.files import printable, relative_path
-from rtaformer.outputs.ledger import Entry, digest, entries, file_digest, record
+from rtaformer.outputs.ledger import LEDGER, Entry, digest, entries, file_digest, record
 from rtaformer.outputs.scratch import SCRATCH, flush, scratch, sweep
 from rtaformer.progress import console
 
@@ -30,15 +30,14 @@ class Origin:
     command: str
     inputs: Sequence[Path] = ()
     contents: Sequence[Path] = ()
-    """The files whose bytes tell one version of those inputs from another."""
+    """The files that those hold or name. Their bytes, and the inputs' own, tell one version from another."""
     spared: Sequence[Path] = ()
     """Whatever else it reads, and the other files of an input's data set, even those that are absent."""
 
     @cached_property
     def version(self) -> str:
-        return digest(
-            [(path.name, file_digest(path)) for path in self.contents if path.is_file() and os.access(path, os.R_OK)]
-        )
+        files = (path for path in (*self.inputs, *self.contents) if path.is_file() and os.access(path, os.R_OK))
+        return digest([(path.name, file_digest(path)) for path in files])
 
     def named_from(self, folder: Path) -> str:
         """Relative, so that a project can be moved whole."""
@@ -139,7 +138,7 @@ def new_folder(path: Path) -> Iterator[Path]:
     def occupied() -> bool:
         if not path.is_dir():
             return os.path.lexists(path)
-        return any(entry.name not in LITTER and not entry.match(SCRATCH) for entry in path.iterdir())
+        return any(entry.name not in {*LITTER, LEDGER} and not entry.match(SCRATCH) for entry in path.iterdir())
 
     if occupied():
         raise Taken(f"{path} exists and is not an empty folder; choose another --out")

@@ -34,6 +34,8 @@ T = TypeVar("T", bound=Tensors)
 
 VERSION = 1
 """Raise it when the code makes something else of the same pictures and weights."""
+READER = 2
+"""Raise it when the code makes another picture of the same file."""
 _WIDE = {"tokens", "pair", "relation"}  # Stored in half precision.
 
 
@@ -47,7 +49,7 @@ def digest(*parts: object, weights: Iterable[Tensor] = ()) -> str:
 def frame_digest(graph: SceneGraph, *more: object) -> str:
     assert graph.source
     status = graph.source.stat()
-    return digest(str(graph.source.absolute()), status.st_size, status.st_mtime_ns, graph.frame, *more)
+    return digest(READER, str(graph.source.absolute()), status.st_size, status.st_mtime_ns, graph.frame, *more)
 
 
 def require_space(folder: Path, needed: int, what: str) -> None:

@@ -38,8 +38,16 @@ class Record(NamedTuple):
     invisible: int = 0
 
 
+def _folder(root: Path) -> Path:
+    return root / "annotations" if (root / "annotations").is_dir() else root
+
+
+def annotation_files(root: Path) -> list[Path]:
+    return [_folder(root) / name for name in (OBJECTS, PEOPLE, *COCO_STYLE.values())]
+
+
 def read_annotations(root: Path) -> list[Record]:
-    folder = root / "annotations" if (root / "annotations").is_dir() else root
+    folder = _folder(root)
     if (folder / OBJECTS).exists() and (folder / PEOPLE).exists():
         return list(_official(folder / OBJECTS, folder / PEOPLE))
     found = {split: folder / name for split, name in COCO_STYLE.items() if (folder / name).exists()}

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rtaformer.data.action_genome.annotations import Record, read_annotations
+from rtaformer.data.action_genome.annotations import Record, annotation_files, read_annotations
 from rtaformer.data.action_genome.extract import extract, extraction_rate, frame_name
 from rtaformer.data.labels import SPLITS, write_lines
 from rtaformer.errors import InputError, located
@@ -51,7 +51,10 @@ def import_action_genome(root: Path, out: Path, min_side: float = 0, min_frames:
     _check_settings(out, settings)
     # The same import may run again, to finish extracting.
     names = (*(f"{split}.jsonl" for split in SPLITS), "import.json", MISSING)
-    claimed, result = claim(Origin("data import", [root]), *(out / name for name in names)), Imported()
+    claimed, result = (
+        claim(Origin("data import", [root], annotation_files(root)), *(out / name for name in names)),
+        Imported(),
+    )
     videos = _filter(read_annotations(root), min_side, min_frames, result)
     if not videos:
         raise InputError(f"{root}: no frame is left after the filters")
