@@ -185,10 +185,10 @@ def test_parse_and_refine_compile_without_a_break(tiny_network):
     network = stirred(tiny_network("model.temporal={align: true, change_head: true, track: true}"))
     pixels = torch.randint(256, (3, 3, 42, 56), dtype=torch.uint8)
     with torch.no_grad():
-        queries = torch.compile(network.parse, backend="eager", fullgraph=True)(pixels)
-        window = Window.gather([1, 0, 2], queries.__getitem__)
-        refined = torch.compile(network.refine, backend="eager", fullgraph=True)(window)
-        torch.testing.assert_close(refined.items(), network.refine(window).items())
+        window = Window.gather([1, 0, 2], network.parse(pixels).__getitem__)
+        for step, given in ((network.parse, pixels), (network.refine, window)):
+            eager = step(given).items()
+            torch.testing.assert_close(torch.compile(step, backend="eager", fullgraph=True)(given).items(), eager)
 
 
 def test_the_exported_pointer_ranks_people_however_unlikely_they_all_are(tmp_path):
@@ -201,6 +201,7 @@ def test_the_exported_pointer_ranks_people_however_unlikely_they_all_are(tmp_pat
             self.heads, self.prior = DetectorHeads(config), PairPrior(config.prior, config.vocabulary)
             self.prior.out[1].bias.data[-1] = -40
             self.prior.out[1].weight.data[-1] *= 20
+            self.heads.box[-1].weight.data *= 30  # so that the people differ
 
         def forward(self, pair):
             return self.heads(pair, torch.ones(len(pair)), self.prior)[1]

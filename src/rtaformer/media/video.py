@@ -24,13 +24,20 @@ _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg will play a text 
 def open_video(path: Path) -> InputContainer:
     if path.stat().st_size == 0:
         raise InputError(f"{path}: the file is empty")
-    # An absolute path is never taken for a protocol, and a playlist may name only local files. Opening may decode
-    # a few frames, so the limit is needed from the start.
-    options = {"protocol_whitelist": "file", "pattern_type": "none", "max_pixels": str(MAX_SIDE**2)}
     try:
-        return av.open(str(path.absolute()), metadata_errors="ignore", options=options)
+        # Opening decodes a few frames, so a first look without decoders sees to the limit.
+        with _open(path, codec_whitelist="none") as container:
+            video_stream(path, container)
+        return _open(path)
     except av.FFmpegError as error:
         raise InputError(f"{path}: not a readable video, or an incomplete one ({error.strerror})") from None
+
+
+def _open(path: Path, **options: str) -> InputContainer:
+    """An absolute path is never taken for a protocol or a pattern, and a playlist may name only local files."""
+    options |= {"protocol_whitelist": "file", "pattern_type": "none"}
+    # Given as `options`, they would go to each stream too, and PyAV crashes on one that turns up late.
+    return av.open(str(path.absolute()), metadata_errors="ignore", container_options=options)
 
 
 def video_stream(path: Path, container: InputContainer) -> av.VideoStream:
@@ -83,7 +90,7 @@ def read_video(path: Path, needs_clock: bool = False) -> Iterator[Frame]:
 
 def read_deep_picture(path: Path) -> NDArray[Any]:
     """[H, W, 4] a picture file's 16-bit channels."""
-    with av.open(str(path.absolute()), options={"pattern_type": "none"}) as container:
+    with _open(path) as container:
         return next(container.decode(video=0)).to_ndarray(format="rgba64le")
 
 
