@@ -31,6 +31,7 @@ ALIASES = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("model: !!python/object/apply:os.getcwd []", [], "not valid YAML"),
         ("train: {seed: 1}\ntrain: {clip_norm: 1}", [], "line 2: train is given twice"),
         ("train: {seed: 2024-13-45}", [], "train.seed: input should be a valid integer"),
+        ("train:\n  seed:\n", [], "line 2: seed has no value"),
         ("train: {seed: 1:30}", [], "train.seed: input should be a valid integer"),
         ("train: {seed: 99999999999999999999}", [], "train.seed: input should be less than"),
         ("train: {seed: !!timestamp 2024-13-45}", [], "line 1: not a valid timestamp"),

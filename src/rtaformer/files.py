@@ -32,7 +32,8 @@ def parse_json(text: str) -> Any:
         return jiter.from_json(text.encode(), catch_duplicate_keys=True)
     except ValueError as error:
         cause = str(error).replace("Detected duplicate key", "an object has a duplicate key,")
-        raise InputError(f"not valid JSON ({cause.replace(' line 1 column', ' column')})") from None
+        cause = cause if "\n" in text else cause.replace(" line 1 column", " column")
+        raise InputError(f"not valid JSON ({cause})") from None
 
 
 def read_versioned(path: Path, known: int, what: str) -> dict[str, Any]:

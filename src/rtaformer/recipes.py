@@ -38,7 +38,7 @@ def _read(name: str, folder: Path, seen: tuple[Path, ...]) -> list[tuple[Path, T
     with located(path):
         if path.resolve() in seen:
             raise InputError("extends itself")
-        tree = parse_yaml(read_settings(path))
+        tree = parse_yaml(read_settings(path), Recipe.sections())
         if not isinstance(tree, dict):
             raise InputError("expected keys such as extends, model and train")
         parent = tree.pop("extends", None)
@@ -49,7 +49,7 @@ def _parse_override(text: str) -> Tree:
     key, equals, value = text.partition("=")
     if not equals or not value.strip():
         raise InputError("expected key=value; the value null removes a part")
-    tree = parse_yaml(value)
+    tree = parse_yaml(value, Recipe.sections())
     for part in reversed(key.strip().split(".")):
         tree = {part: tree}
     return tree

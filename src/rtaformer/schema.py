@@ -1,6 +1,6 @@
 """The base of everything that is read from JSON or YAML, and plain messages for what fails to validate."""
 
-from typing import Any, Self
+from typing import Any, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -19,6 +19,17 @@ class Strict(BaseModel):
             return cls.model_validate(data)
         except ValidationError as error:
             raise InputError(_explain(error)) from None
+
+    @classmethod
+    def sections(cls) -> set[str]:
+        """The keys, at any depth, that hold further keys."""
+        return {
+            key
+            for name, field in cls.model_fields.items()
+            for kind in (field.annotation, *get_args(field.annotation))
+            if get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, Strict)
+            for key in (name, *kind.sections())
+        }
 
     @classmethod
     def from_json(cls, text: str) -> Self:

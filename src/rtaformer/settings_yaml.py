@@ -1,6 +1,7 @@
 """Reads YAML as people mean it, and refuses quickly what would take for ever."""
 
 import re
+from collections.abc import Container
 from typing import Any, ClassVar
 
 import yaml
@@ -16,8 +17,9 @@ class _Loader(yaml.SafeLoader):
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, sections: Container[str]) -> None:
         super().__init__(text)
+        self.sections = sections
         self.depth = self.values = 0
         self.sizes: dict[yaml.Node, int] = {}
 
@@ -36,13 +38,18 @@ class _Loader(yaml.SafeLoader):
         return node
 
     def compose_mapping_node(self, anchor: str | None) -> yaml.MappingNode:
-        """A key with nothing after it says nothing. PyYAML would make it null, and let a repeated key win."""
-        node, seen = super().compose_mapping_node(anchor), set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                raise InputError(f"line {key.start_mark.line + 1}: {key.value} is given twice")
-            seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
-        node.value = [(key, value) for key, value in node.value if (value.tag, value.value) != (_NULL, "")]
+        """PyYAML would make a key with nothing after it null, and let a repeated key win."""
+        node, seen, kept = super().compose_mapping_node(anchor), set(), []
+        for key, value in node.value:
+            name, line = key.value if isinstance(key, yaml.ScalarNode) else key, key.start_mark.line + 1
+            if name in seen:
+                raise InputError(f"line {line}: {name} is given twice")
+            seen.add(name)
+            if (value.tag, value.value) != (_NULL, ""):
+                kept.append((key, value))
+            elif name not in self.sections:
+                raise InputError(f"line {line}: {name} has no value; give one, or null")
+        node.value = kept
         return node
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
@@ -61,11 +68,12 @@ for _tag, _pattern in {
     _Loader.add_implicit_resolver(_tag, re.compile(f"(?:{_pattern})$"), None)
 
 
-def parse_yaml(text: str) -> Any:
+def parse_yaml(text: str, sections: Container[str]) -> Any:
+    """The keys in `sections` may be empty, as when their lines are commented out, and then say nothing."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"longer than {MAX_CHARACTERS:,} characters, so not settings")
     try:
-        return yaml.load(text, _Loader)
+        return _Loader(text, sections).get_single_data()
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{line}not valid YAML ({error.problem})") from None

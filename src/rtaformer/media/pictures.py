@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +42,7 @@ def is_animated(path: Path) -> bool | None:
     with suppress(InputError), _open(path) as stored:
         if stored.format in ("MPO", "HEIF") or not getattr(stored, "is_animated", False):
             return False
-        pages = _pages(stored)
-        return next(pages, None) is not None and next(pages, None) is not None
+        return stored.format != "TIFF" or len(list(islice(_pages(stored), 2))) == 2
     return None
 
 
