@@ -125,6 +125,11 @@ def test_a_signal_saves_and_stops(cli, tiny_recipe, tiny_model, clips, tmp_path,
     assert_identical(tmp_path / "run/model", tiny_model)
 
 
+def test_a_run_that_lacks_only_its_model_is_finished_from_its_visible_files(run, tiny_model, tmp_path):
+    shutil.copytree(tiny_model.parent, tmp_path / "run", ignore=shutil.ignore_patterns("model", LEDGER))
+    assert_identical(run("run"), tiny_model)
+
+
 def test_a_full_disk_during_a_save_loses_nothing(run, tiny_model, tmp_path, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from torch import Tensor
 from rtaformer.checkpoint import read_tensors
 from rtaformer.config import Recipe
 from rtaformer.errors import InputError, located
-from rtaformer.files import read_versioned, write_bytes, write_json
+from rtaformer.files import parse_json, read_settings, read_versioned, write_bytes, write_json
 from rtaformer.outputs.claims import Claim, Origin, claim
 from rtaformer.outputs.scratch import atomic, flush
 from rtaformer.training.cache import clear
@@ -57,7 +57,15 @@ class Run:
                 f"{self.folder} holds a run with other settings. Use them to resume it, or choose another --out.\n"
                 + "\n".join(f"  {change}" for change in changes)
             )
-        return Claim(origin) if self.model.exists() else claim(origin, self.validations)
+        done = self.model.exists() or self._validations_written(description)
+        return Claim(origin) if done else claim(origin, self.validations)
+
+    def _validations_written(self, description: dict[str, Any]) -> bool:
+        """As they are in a run that lacks only its model."""
+        with suppress(OSError, InputError):
+            written, state = parse_json(read_settings(self.validations)), self.load()
+            return state.phase == 1 + bool(description["model"]["temporal"]) and bool(written == state.history)
+        return False
 
     def description(self) -> dict[str, Any]:
         with located(self.record):

@@ -74,7 +74,8 @@ def train(
     with processes.main_first():
         if processes.is_main:
             with results.writing() as drafts:
-                write_json(drafts[run.validations], state.history)
+                for draft in drafts.values():
+                    write_json(draft, state.history)
             save_model(network, run.model, model_card(recipe, corpus, state.history), recipe.train.half)
             if cache is None or cache.resolve() != run.cache.resolve():
                 clear(run.cache)
