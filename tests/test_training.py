@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -291,6 +292,15 @@ def test_a_cache_is_read_when_nothing_changed_and_never_when_stale(run, clips, t
     assert len(list((tmp_path / "cache").glob("queries-*"))) == 3
     shutil.copy(data / "videos/sim-5-0001.mp4", data / "videos/sim-5-0003.mp4")
     assert frames_encoded("other-video") == 12
+
+
+def test_a_folders_picture_that_is_overwritten_in_place_is_decoded_again(tmp_path):
+    (tmp_path / "frames").mkdir()
+    label, pictures = replace(graph(size=None), source=tmp_path / "frames"), cache.Pictures(tmp_path / "cache")
+    for width in (8, 64):
+        Image.new("RGB", (width, 8)).save(tmp_path / "frames/1.bmp")
+        cache._folder_digest.cache_clear()  # as in a new process
+        assert pictures.prepare([label])[0].size == (width, 8)
 
 
 def test_a_cache_that_would_not_fit_is_refused_first(run, monkeypatch):

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -49,7 +50,16 @@ def digest(*parts: object, weights: Iterable[Tensor] = ()) -> str:
 def frame_digest(graph: SceneGraph, *more: object) -> str:
     assert graph.source
     status = graph.source.stat()
-    return digest(READER, str(graph.source.absolute()), status.st_size, status.st_mtime_ns, graph.frame, *more)
+    source = graph.source.absolute()
+    held = _folder_digest(source, status.st_mtime_ns) if source.is_dir() else None
+    return digest(READER, str(source), status.st_size, status.st_mtime_ns, held, graph.frame, *more)
+
+
+@cache
+def _folder_digest(folder: Path, _changed: int) -> str:
+    """A folder's own time of change misses a picture that was overwritten in place. It is listed once a process."""
+    files = sorted(filter(Path.is_file, folder.iterdir()))
+    return digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files])
 
 
 def require_space(folder: Path, needed: int, what: str) -> None:
