@@ -98,3 +98,17 @@ def test_no_input_stops_a_batch_whatever_it_raises(predict, cli, tiny_model, mon
     for result in (predict(), cli("data", "draft", "in", "--out", "draft", "--model", tiny_model)):
         assert result.status == 1 and result.err.startswith("Error: in/b.mp4: ") and result.err.count("\n") == 1
     assert set(results()) == {one["video"] for one in read(Path("draft/train.jsonl"))} == {"a", "c"}
+
+
+def test_a_pipe_or_a_missing_file_is_named_wherever_it_comes_in_a_batch(predict):
+    film(Path("in/a.mp4"))
+    for name in ("in/b.mp4", "c.mp4", "d.jpg"):
+        os.mkfifo(name)
+    Path("frames").mkdir()
+    PLAIN.save("frames/1.jpg")
+    os.mkfifo("frames/2.jpg")
+    result = predict("c.mp4", "d.jpg", "gone.mp4", "frames")
+    assert result.status == 1 and results() == {"a": [0, 2], "frames": [0]}
+    for name in ("in/b.mp4", "c.mp4", "d.jpg", "frames/2.jpg"):
+        assert f"{name}: not a regular file" in result.err
+    assert "gone.mp4: no such file" in result.err

@@ -63,7 +63,7 @@ class Input:
         """For progress bars, and no more."""
         if self.pictures:
             return math.ceil(len(self.pictures) / max(1, interval * (fps or 0)))
-        seconds = video_seconds(self.path) if _animated(self.path) is None else None
+        seconds = video_seconds(self.path) if self.path.is_file() and _animated(self.path) is None else None
         return math.ceil(seconds / interval) if seconds else None
 
     def _read(self, needs_clock: bool) -> Generator[Frame, None, None]:

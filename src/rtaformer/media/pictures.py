@@ -104,6 +104,8 @@ def _open(path: Path) -> Iterator[Image.Image]:
     _set_up_pillow()
     formats = (*FORMATS, "TGA") if path.suffix.lower() == ".tga" else FORMATS  # TGA has no signature.
     with located(path):
+        if path.exists() and not path.is_file():  # Opening a pipe would wait for ever.
+            raise InputError("not a regular file")
         try:
             with Image.open(path, formats=formats) as stored:
                 _check_size(stored.size)
