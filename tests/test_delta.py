@@ -70,11 +70,14 @@ def test_no_confidence_on_either_frame_means_no_injection(confidences):
     assert injection()(now.relation, Displacement.between(frame(BEFORE, confidences[0]), now))[0].tolist() == NOW
 
 
-@given(st.floats(0.01, 1e12))
+@given(st.floats(0, 1e12))
 def test_the_injection_grows_to_its_strength_and_no_further_however_large_the_change(size):
     change = Displacement.between(frame([-size, 0.0, size, 0.0], 0.999), frame([0.0] * 4, 0.999))
     rho, injected = size / math.sqrt(2), injection()(torch.zeros(1, 4), change)
-    assert injected.square().mean().sqrt().item() == pytest.approx(2 * 0.999 * (1 + rho) / (2 + rho), rel=1e-3)
+    length = injected.square().mean().sqrt().item()
+    assert length <= 2
+    if size >= 0.01:  # Below that, the epsilon under the root shortens the direction.
+        assert length == pytest.approx(2 * 0.999 * (1 + rho) / (2 + rho), rel=1e-3)
 
 
 @given(st.permutations(range(6)))

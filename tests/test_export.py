@@ -119,12 +119,18 @@ def prepared(tiny_model, tmp_path, monkeypatch):
     return load
 
 
-def test_a_model_is_prepared_once_and_again_when_it_changes(prepared, tmp_path, monkeypatch):
+def test_a_model_is_prepared_once_and_again_when_it_changes(tmp_path, monkeypatch):
+    made, model = [], shutil.copytree(BUNDLED["sim"], tmp_path / "model")
+    monkeypatch.setenv("RTAFORMER_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(prepare, "KEPT", 1)
-    assert [prepared(), prepared()] == [1, 1]
-    config = tmp_path / "model/config.json"
+    monkeypatch.setattr(prepare, "export", lambda *arguments: made.append(export(*arguments)))
+    assert [Predictor.load(model, "cpu").engine.name for _ in range(2)] == ["ONNX Runtime, float32"] * 2 and len(
+        made
+    ) == 1
+    config = model / "config.json"
     config.write_text(config.read_text().replace('"interval": 1.0', '"interval": 2.0'))
-    assert prepared() == 2 and len(list((tmp_path / "cache/prepared").glob("[!.]*"))) == 1
+    assert Predictor.load(model, "cpu").config.interval == 2 and len(made) == 2
+    assert len(list((tmp_path / "cache/prepared").glob("[!.]*"))) == 1
 
 
 def test_a_damaged_entry_is_made_anew_and_a_killed_preparation_is_cleared(prepared, tmp_path):

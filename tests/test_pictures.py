@@ -154,6 +154,11 @@ def test_a_pushed_array(pushed, pixels):
     assert_shows(as_picture(pushed), pixels)
 
 
+def test_a_sixteen_bit_picture_keeps_its_greys(tmp_path):
+    Image.fromarray(np.full((8, 8), 0x8000, np.uint16)).save(tmp_path / "deep.png")
+    assert read_picture(tmp_path / "deep.png").getpixel((0, 0)) == (128, 128, 128)
+
+
 def test_a_sixteen_bit_frame_gives_the_graph_of_an_eight_bit_one(tiny_model):
     predictor, scores = Predictor.load(tiny_model), []
     for frame in (GREY, deep(GREY, 12), Image.fromarray(deep(GREY, 16)), GREY * 0):

@@ -11,14 +11,15 @@ from helpers import line, read, true_pair, write
 from rtaformer import Predictor
 from rtaformer.graph import Event
 from rtaformer.media.inputs import read_frames
+from rtaformer.outputs.ledger import LEDGER
 from rtaformer.report.events_csv import write_events
 
 
 def test_what_predict_writes(cli, clip, tmp_path):
     result = cli("predict", clip, "--out", "out", "--model", "sim", "--render")
     assert (result.status, result.err) == (0, "")
-    suffixes = sorted(path.name.removeprefix(clip.stem) for path in (tmp_path / "out").glob("[!.]*"))
-    assert suffixes == [".events.csv", ".html", ".jsonl", ".render.mp4"]
+    suffixes = sorted(path.name.removeprefix(clip.stem) for path in (tmp_path / "out").iterdir())
+    assert suffixes == [".events.csv", ".html", ".jsonl", ".render.mp4", LEDGER]
     assert " s  person " in result.out
 
     frames = pandas.read_json(tmp_path / f"out/{clip.stem}.jsonl", lines=True)

@@ -59,7 +59,8 @@ def at_step(monkeypatch, phase, number, act):
 
 def test_a_finished_run(tiny_model):
     assert {path.name for path in tiny_model.iterdir()} == {"config.json", "model.safetensors", "README.md"}
-    assert {path.name for path in tiny_model.parent.glob("[!.]*")} == {
+    assert {path.name for path in tiny_model.parent.iterdir()} == {
+        LEDGER,
         "model",
         "run.json",
         "checkpoint.safetensors",
