@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from rtaformer.cli.common import Device, FolderFps, Fps, Model, Threshold, complain, show
+from rtaformer.errors import listed
 
 app = typer.Typer(help="Make and check data sets.", no_args_is_help=True)
 imports = typer.Typer(help="Turn a published data set into label files.", no_args_is_help=True)
@@ -32,8 +33,8 @@ def action_genome(
     show(import_table(imported))
     typer.echo(f"Wrote {', '.join(f'{count:,} {split}' for split, count in imported.written.items())} frames to {out}.")
     if missing := imported.missing_videos:
-        more = f" and {len(missing) - 10:,} more, all in {out / MISSING}" if len(missing) > 10 else ""
-        typer.echo(f"{len(missing):,} videos are missing from {root / 'videos'}: {', '.join(missing[:10])}{more}")
+        more = f", all in {out / MISSING}" if len(missing) > 10 else ""
+        typer.echo(f"{len(missing):,} videos are missing from {root / 'videos'}: {listed(missing, most=10)}{more}")
     for fault in imported.faults:
         typer.echo(f"Error: {fault}", err=True)
     if imported.without_picture:

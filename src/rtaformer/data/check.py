@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise, product
-from operator import attrgetter
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +40,7 @@ def check_data(folder: Path) -> Checked:
         raise InputError(f"{folder}: not a folder with any of {', '.join(f'{split}.jsonl' for split in SPLITS)}")
     checked = Checked(Vocabulary.beside(folder / "train.jsonl"))
     owners: dict[str, str] = {}
+    videos: dict[str, list[list[SceneGraph]]] = {split: [] for split in paths}
     for split, path in paths.items():
         lines = read_graphs(
             path, checked.vocabulary, labels=True, on_fault=lambda fault: checked.errors.append(str(fault))
@@ -52,21 +52,23 @@ def check_data(folder: Path) -> Checked:
             if owners.setdefault(name, split) != split:
                 checked.warnings.append(f"{video[0].origin}: {name!r} is in {owners[name]} too, which inflates scores")
             checked.warnings += _doubts(video)
+            videos[split].append(video)
 
-    frames = [
-        graph for graphs in checked.splits.values() for graph in sorted(graphs, key=attrgetter("key")) if graph.source
-    ]
+    frames = [graph for of_split in videos.values() for video in of_split for graph in video if graph.source]
     sampled = {frames[index] for index in np.linspace(0, len(frames) - 1, SAMPLES).astype(int)} if frames else set()
-    for split, graphs in checked.splits.items():
-        whole, doubts, videos = Units(), [], by_video(graphs).values()
-        for video in track(videos, f"Reading the pictures of {split}", len(videos)):
+    for split, of_split in videos.items():
+        whole, doubts = Units(), []
+        for video in track(of_split, f"Reading the pictures of {split}", len(of_split)):
             size, units = None, Units()
             for graph, picture in _pictures([graph for graph in video if graph.source], checked):
                 size = full_size(picture)
-                checked.samples += [(graph, picture)] * (graph in sampled)
-            for graph, scope in product(video, (whole, units)):
-                scope.add(graph, size)
-            doubts += [f"{video[0].origin}: in {video[0].video!r}, {units.cause()}"] * bool(units.unit)
+                if graph in sampled:
+                    checked.samples.append((graph, picture))
+            for graph in video:
+                whole.add(graph, size)
+                units.add(graph, size)
+            if units.unit:
+                doubts.append(f"{video[0].origin}: in {video[0].video!r}, {units.cause()}")
         if whole.sure:
             checked.errors.append(f"{paths[split]}: {whole.cause()}")
         else:
@@ -85,8 +87,8 @@ def _pictures(video: list[SceneGraph], checked: Checked) -> Iterator[tuple[Scene
             present.append(graph)
         except InputError as fault:
             note(fault)
-    for first in present[:1]:
-        with isolated(first.origin, note):
+    if present:
+        with isolated(present[0].origin, note):
             yield from read_pictures(present, on_fault=note)
 
 

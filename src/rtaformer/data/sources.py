@@ -64,7 +64,8 @@ def read_with_neighbours(
                         raise
                     on_fault(error)
                 else:
-                    seen += [] if frame.time is None else [(graph, frame.time)]
+                    if frame.time is not None:
+                        seen.append((graph, frame.time))
                     yield graph, picture, cursor.neighbours.take(frame)
             cursor.overrun()
         if (fault := _disagreement(seen)) and on_fault:
@@ -76,12 +77,15 @@ def read_with_neighbours(
 def _disagreement(seen: Sequence[tuple[SceneGraph, float]]) -> InputError | None:
     """Compares one video's labelled times with its frames' own. Times that only start elsewhere may be meant."""
     timed = [(label, time, label.time - time) for label, time in seen if label.time is not None]
-    drifting = [one for one in timed if abs(one[2] - timed[0][2]) > DRIFT]
-    for label, time, _ in drifting or [one for one in timed if abs(one[2]) > DRIFT]:
-        return (InputError if drifting else Doubt)(
-            f"{label.origin}: frame and time disagree: frame {label.frame} of {label.source} is at {time:g} s, "
-            f"not {label.time:g}. Was frame counted at another rate than the video's?"
-        )
+    if not timed:
+        return None
+    for kind, allowed in ((InputError, timed[0][2]), (Doubt, 0.0)):
+        for label, time, offset in timed:
+            if abs(offset - allowed) > DRIFT:
+                return kind(
+                    f"{label.origin}: frame and time disagree: frame {label.frame} of {label.source} is at {time:g} s, "
+                    f"not {label.time:g}. Was frame counted at another rate than the video's?"
+                )
     return None
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from rtaformer.errors import InputError
+from rtaformer.media.frame import Frame
 
 EARLY = 0.4
 """A frame may come this share of its gap to the last one before its tick, so a jittery clock loses none."""
@@ -17,6 +18,10 @@ class Sampler:
         self._start: float | None = None
         self._last = 0.0
         self._due = 0
+
+    def wants(self, frame: Frame) -> bool:
+        """Every readable frame that has no clock, and otherwise the first readable one of each tick."""
+        return frame.readable() if frame.time is None else self.takes(frame.time, frame.readable)
 
     def takes(self, time: float, usable: Callable[[], bool] = lambda: True) -> bool:
         """`usable` is asked only of a frame that is due. If it says no, the next frame is taken instead."""

@@ -69,13 +69,12 @@ class Stream:
     def sample(self, frames: Iterable[Frame]) -> Iterator[Taken]:
         """Only the frames that are taken are converted."""
         for frame in frames:
-            if frame.time is None:
-                if frame.readable():
-                    yield self.take(frame.picture(), frame.index, round(frame.index * self._sampler.interval, 6))
-            elif self._sampler.takes(frame.time, frame.readable):
-                yield self.take(frame.picture(), frame.index, frame.time, self._neighbours.take(frame))
-            else:
+            if not self._sampler.wants(frame):
                 self._neighbours.skip(frame)
+            elif frame.time is None:
+                yield self.take(frame.picture(), frame.index, round(frame.index * self._sampler.interval, 6))
+            else:
+                yield self.take(frame.picture(), frame.index, frame.time, self._neighbours.take(frame))
 
     def take(self, picture: Image.Image, frame: int, time: float | None, sides: Sequence[Side] = ()) -> Taken:
         pixels, aspect = to_pixels(picture, self._engine.config)

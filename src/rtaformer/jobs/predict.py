@@ -59,7 +59,7 @@ def plan_batch(paths: Sequence[Path], out: Path, on_fault: Callable[[Exception],
 
 
 def predict_to_files(predictor: Predictor, job: Job, options: Options) -> tuple[Timeline, PartlyRead | None]:
-    """VideoWriter an input's graphs, events and viewer. A damaged one keeps what was read, and returns its fault."""
+    """Write an input's graphs, events and viewer. A damaged one keeps what was read, and returns its fault."""
     stream = predictor.stream(job.name, fps=options.fps, threshold=options.threshold, recheck=options.recheck)
     vocabulary, interval = predictor.config.vocabulary, predictor.interval(options.fps)
     timeline, source = Timeline(vocabulary, interval), relative_path(job.input.path, job.out)
@@ -97,6 +97,6 @@ def _previewed(frames: Iterable[Frame], write: VideoWriter, interval: float) -> 
     """Pass frames on, keeping a small H.264 copy for the viewer, so that it plays whatever the source's codec."""
     sampler = Sampler(1 / PREVIEW_FPS)
     for frame in frames:
-        if frame.readable() if frame.time is None else sampler.takes(frame.time, frame.readable):
+        if sampler.wants(frame):
             write(frame.index * interval if frame.time is None else frame.time, frame.picture(PREVIEW_SIDE))
         yield frame

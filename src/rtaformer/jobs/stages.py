@@ -62,7 +62,7 @@ class Stopwatch:
 def sampled_pictures(video: Input, interval: float, count: int) -> list[Image.Image]:
     sampler, pictures = Sampler(interval), []
     for frame in video.frames(needs_clock=False):
-        if frame.readable() if frame.time is None else sampler.takes(frame.time):
+        if sampler.wants(frame):
             pictures.append(frame.picture())
         if len(pictures) == count:
             break

@@ -160,14 +160,14 @@ def _list_folder(folder: Path) -> tuple[list[Path], list[Path], list[Path]]:
 
 def _folder_frames(folder: Path, paths: Sequence[Path]) -> Iterator[Frame]:
     """A damaged picture keeps its number, and is named once the others have been read."""
-    faults: dict[Path, InputError] = {}
+    faults: dict[Path, str] = {}
     for index, path in enumerate(paths):
         picture = _LazyPicture(path, faults)
         if not path.is_file() or not path.stat().st_size:  # Named even if it is never sampled.
             picture.readable()
         yield Frame(index, None, picture, picture.readable)
     if faults:
-        causes = listed([str(faults[path]) for path in paths if path in faults], "; ")
+        causes = listed([faults[path] for path in paths if path in faults], "; ")
         if len(faults) == len(paths):
             raise InputError(f"{folder}: no picture could be read: {causes}")
         raise PartlyRead(f"{folder}: read without {len(faults)} of its {len(paths)} pictures: {causes}")
@@ -176,7 +176,7 @@ def _folder_frames(folder: Path, paths: Sequence[Path]) -> Iterator[Frame]:
 class _LazyPicture:
     """Decoded once, when it is first wanted."""
 
-    def __init__(self, path: Path, faults: dict[Path, InputError]) -> None:
+    def __init__(self, path: Path, faults: dict[Path, str]) -> None:
         self.path, self.faults = path, faults
         self.picture: Image.Image | None = None
 
@@ -185,10 +185,10 @@ class _LazyPicture:
             try:
                 self.picture = read_picture(self.path)
             except InputError as fault:
-                self.faults[self.path] = InputError(str(fault))  # less its traceback, which holds pixels
+                self.faults[self.path] = str(fault)
         return self.picture is not None
 
     def __call__(self, longest: int = MAX_SIDE) -> Image.Image:
         if not self.readable() or self.picture is None:
-            raise InputError(str(self.faults[self.path]))
+            raise InputError(self.faults[self.path])
         return shrunk(self.picture, longest)

@@ -89,7 +89,7 @@ def as_picture(frame: Any) -> Image.Image:
             f"not {pixels.dtype} {pixels.shape}"
         )
     _check_size((pixels.shape[1], pixels.shape[0]))
-    return _upright(from_array(pixels), None)
+    return _upright(from_array(pixels), None, ours=True)
 
 
 @cache
@@ -180,14 +180,19 @@ def _orientation(picture: Image.Image) -> int | None:
     return None
 
 
-def _upright(stored: Image.Image, orientation: int | None, size: tuple[int, int] | None = None) -> Image.Image:
-    """A new picture, with none of the file's metadata. `size` is the full one, if `stored` is already reduced."""
+def _upright(
+    stored: Image.Image, orientation: int | None, size: tuple[int, int] | None = None, ours: bool = False
+) -> Image.Image:
+    """With none of the file's metadata, and never `stored` itself unless that is `ours` to hand on.
+
+    `size` is the full one, if `stored` is already reduced.
+    """
     size, picture = size or stored.size, to_rgb(stored)
     if max(size) > MAX_SIDE:
         picture = picture.reduce(math.ceil(max(picture.size) / REDUCED_SIDE))
     if orientation in _TURNS:
         picture, size = picture.transpose(_TURNS[orientation]), size[::-1] if orientation >= 5 else size
-    picture = picture.copy() if picture is stored else picture
+    picture = picture.copy() if picture is stored and not ours else picture
     picture.info = {FULL_SIZE: f"{size[0]} {size[1]}"} if size != picture.size else {}
     if FULL_SIZE in stored.info:  # A training cache's copy of a picture that was reduced.
         picture.info[FULL_SIZE] = stored.info[FULL_SIZE]

@@ -26,7 +26,7 @@ def render(path: Path, frames: Iterable[Frame], graphs: Iterator[SceneGraph], in
 
 def _between(earlier: SceneGraph, later: SceneGraph, frame: int) -> SceneGraph:
     """The nearer graph, its boxes moved part of the way to the other's so that they follow the picture."""
-    share = max(0, frame - earlier.frame) / (later.frame - earlier.frame)
+    share = (frame - earlier.frame) / (later.frame - earlier.frame)
     near, far, share = (earlier, later, share) if share < 0.5 else (later, earlier, 1 - share)
     assert near.ids is not None and far.ids is not None
     ours, theirs = np.nonzero((near.ids[:, None] == far.ids) & (far.ids != NO_ID))

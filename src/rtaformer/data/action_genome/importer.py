@@ -51,10 +51,8 @@ def import_action_genome(root: Path, out: Path, min_side: float = 0, min_frames:
     _check_settings(out, settings)
     # The same import may run again, to finish extracting.
     names = (*(f"{split}.jsonl" for split in SPLITS), "import.json", MISSING)
-    claimed, result = (
-        claim(Origin("data import", [root], annotation_files(root)), *(out / name for name in names)),
-        Imported(),
-    )
+    claimed = claim(Origin("data import", [root], annotation_files(root)), *(out / name for name in names))
+    result = Imported()
     videos = _filter(read_annotations(root), min_side, min_frames, result)
     if not videos:
         raise InputError(f"{root}: no frame is left after the filters")
