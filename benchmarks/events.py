@@ -12,12 +12,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from rtaformer import Predictor
-from rtaformer.data.labels import read_labels
-from rtaformer.data.lines import parse_line
-from rtaformer.data.simulator.clips import SECONDS, Clip
-from rtaformer.graph import by_video
-from rtaformer.scoring.evaluation import Evaluation
-from rtaformer.scoring.events import BASELINES
+from rtaformer.io.jsonl import read_labels
+from rtaformer.io.lines import parse_line
+from rtaformer.datasets.simulator.clips import SECONDS, Clip
+from rtaformer.core.graph import by_video
+from rtaformer.evaluation.evaluator import Evaluation
+from rtaformer.evaluation.events import BASELINES
 
 SEED, CLIPS = 14, 100
 

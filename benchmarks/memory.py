@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 from measure import run
 
-from rtaformer.data.simulator.clips import Clip
+from rtaformer.datasets.simulator.clips import Clip
 
 with TemporaryDirectory() as name:
     folder = Path(name)

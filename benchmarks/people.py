@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rtaformer.boxes import iou
-from rtaformer.data.labels import read_graphs, read_labels
+from rtaformer.core.boxes import iou
+from rtaformer.io.jsonl import read_graphs, read_labels
 
 labels = {label.key: label for label in read_labels(Path(sys.argv[1]))}
 ranks = []

@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rtaformer.data.simulator.clips import simulate
-from rtaformer.jobs.stages import timed
-from rtaformer.model.network import Network
-from rtaformer.model.pretrained import borrow
-from rtaformer.processes import Processes
-from rtaformer.recipes import load_recipe
+from rtaformer.datasets.simulator.clips import simulate
+from rtaformer.experiments.stages import timed
+from rtaformer.modeling.network import Network
+from rtaformer.modeling.pretrained import load_pretrained
+from rtaformer.io.distributed import Distributed
+from rtaformer.io.recipes import load_recipe
 from rtaformer.training.corpus import Corpus
 from rtaformer.training.curves import Curves
 from rtaformer.training.frames import Frames
@@ -21,9 +21,9 @@ from rtaformer.training.run import Run, State
 
 def step_seconds(kind: type[Phase], folder: Path, *overrides: str) -> tuple[float, float]:
     """The mean seconds and frames of a step, once any cache holds what those steps need."""
-    recipe, processes = load_recipe(sys.argv[1], [*sys.argv[2:], *overrides]), Processes()
+    recipe, processes = load_recipe(sys.argv[1], [*sys.argv[2:], *overrides]), Distributed()
     network, steps = (
-        borrow(Network(recipe.model)).to(processes.device),
+        load_pretrained(Network(recipe.model)).to(processes.device),
         range(2 if processes.device.type == "cpu" else 20),
     )
     if recipe.train.compile:

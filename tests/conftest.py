@@ -7,10 +7,10 @@ import yaml
 from hypothesis import settings
 
 from rtaformer import cli as commands
-from rtaformer.data.simulator.clips import simulate
-from rtaformer.model.network import Network
-from rtaformer.model.pretrained import borrow
-from rtaformer.recipes import load_recipe
+from rtaformer.datasets.simulator.clips import simulate
+from rtaformer.modeling.network import Network
+from rtaformer.modeling.pretrained import load_pretrained
+from rtaformer.io.recipes import load_recipe
 from rtaformer.training.trainer import train
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -71,7 +71,7 @@ def tiny_recipe(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_network(tiny_recipe):
-    return lambda *overrides: borrow(Network(load_recipe(tiny_recipe, overrides).model)).eval()
+    return lambda *overrides: load_pretrained(Network(load_recipe(tiny_recipe, overrides).model)).eval()
 
 
 @pytest.fixture(scope="session")

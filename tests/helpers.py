@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from rtaformer.data.lines import parse_line
-from rtaformer.model.tensors import Queries
-from rtaformer.vocabulary import ACTION_GENOME
+from rtaformer.io.lines import parse_line
+from rtaformer.modeling.tensors import Queries
+from rtaformer.core.vocabulary import ACTION_GENOME
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_real_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the real labelled data is not beside the checkout")

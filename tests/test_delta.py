@@ -9,9 +9,9 @@ from helpers import random_queries
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rtaformer.model.align import same_pair
-from rtaformer.model.delta import DeltaInjection, Displacement
-from rtaformer.model.window import Window
+from rtaformer.modeling.temporal.extensions.align import same_pair
+from rtaformer.modeling.temporal.tadi import DeltaInjection, Displacement
+from rtaformer.core.window import Window
 
 
 def frame(relation, confidence):

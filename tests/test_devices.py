@@ -4,14 +4,14 @@ import pytest
 import torch
 from helpers import graph, random_queries, true_pair
 
-from rtaformer.config import LossConfig
-from rtaformer.jobs.stages import timed
-from rtaformer.model.align import same_pair
-from rtaformer.processes import choose_device
-from rtaformer.training.alignment import ssia
+from rtaformer.core.config import LossConfig
+from rtaformer.experiments.stages import timed
+from rtaformer.modeling.temporal.extensions.align import same_pair
+from rtaformer.io.distributed import choose_device
+from rtaformer.training.ssia import ssia
 from rtaformer.training.matcher import costs
 from rtaformer.training.targets import Targets
-from rtaformer.vocabulary import ACTION_GENOME
+from rtaformer.core.vocabulary import ACTION_GENOME
 
 
 def test_apple_silicon_gets_the_tested_cpu_path(monkeypatch):

@@ -8,9 +8,9 @@ from helpers import graph, guessed_pair, true_pair
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rtaformer.graph import Signals
-from rtaformer.inference.tracker import Tracker
-from rtaformer.scoring.evaluation import Evaluation
+from rtaformer.core.graph import Signals
+from rtaformer.runtime.tracking.tracker import Tracker
+from rtaformer.evaluation.evaluator import Evaluation
 
 NAMES = {"h": "holding", "t": "touching", "w": "wiping"}
 

@@ -17,17 +17,17 @@ from helpers import stirred
 from test_stream import assert_same, noise
 
 from rtaformer import InputError, Predictor
-from rtaformer.checkpoint import load_model
-from rtaformer.folders import BUNDLED
-from rtaformer.inference import prepare
-from rtaformer.inference.engines import OnnxEngine, TorchEngine
-from rtaformer.inference.export import _write, export
-from rtaformer.media.inputs import read_frames
-from rtaformer.model.detector import DetectorHeads
-from rtaformer.model.pictures import to_pixels
-from rtaformer.model.prior import PairPrior
-from rtaformer.model.window import Window
-from rtaformer.recipes import PRESETS, load_recipe
+from rtaformer.modeling.checkpoint import load_model
+from rtaformer.io.model_store import BUNDLED
+from rtaformer.runtime import prepare
+from rtaformer.runtime.engines import OnnxEngine, TorchEngine
+from rtaformer.export.exporter import _write, export
+from rtaformer.io.inputs import read_frames
+from rtaformer.modeling.pairs.detected import DetectorHeads
+from rtaformer.core.postprocess import to_pixels
+from rtaformer.modeling.pairs.prior import PairPrior
+from rtaformer.core.window import Window
+from rtaformer.io.recipes import PRESETS, load_recipe
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "onnx_runtime.py"
 TEMPORAL = {
@@ -219,7 +219,7 @@ def test_the_exported_pointer_ranks_people_however_unlikely_they_all_are(tmp_pat
 
 
 def test_the_benchmark_reports_every_stage_and_equal_outputs(cli, tiny_model, clip, tmp_path, monkeypatch):
-    monkeypatch.setattr("rtaformer.jobs.benchmark.RESNET_INPUT", (1, 3, 32, 32))
+    monkeypatch.setattr("rtaformer.experiments.benchmark.RESNET_INPUT", (1, 3, 32, 32))
     assert cli("benchmark", "--model", tiny_model, "--video", clip, "--json", "speed.json").status == 0
     results = json.loads((tmp_path / "speed.json").read_text())
     assert set(*results["stages_ms"].values()) == {

@@ -9,7 +9,7 @@ from test_outputs import film, names
 from test_pictures import PLAIN, cut, heic, saved
 
 from rtaformer import PartlyRead, Predictor
-from rtaformer.inference.stream import Stream
+from rtaformer.runtime.stream import Stream
 
 
 @pytest.fixture

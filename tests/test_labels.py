@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from helpers import graph, guessed_pair, line, true_pair, write
 
-from rtaformer.data import labels as files
-from rtaformer.data.labels import read_graphs, read_labels
-from rtaformer.data.lines import format_line, parse_line
-from rtaformer.errors import InputError
-from rtaformer.vocabulary import ACTION_GENOME
+from rtaformer.datasets import labels as files
+from rtaformer.io.jsonl import read_graphs, read_labels
+from rtaformer.io.lines import format_line, parse_line
+from rtaformer.core.errors import InputError
+from rtaformer.core.vocabulary import ACTION_GENOME
 
 CLEAN = [line(true_pair("sofa/couch"), frame=frame) for frame in (0, 2, 10)]
 

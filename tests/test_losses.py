@@ -5,12 +5,12 @@ import pytest
 import torch
 from helpers import CUP, graph, random_queries, true_pair
 
-from rtaformer.config import LossConfig
-from rtaformer.training.alignment import positives, ssia
+from rtaformer.core.config import LossConfig
+from rtaformer.training.ssia import positives, ssia
 from rtaformer.training.losses import focal, set_losses
 from rtaformer.training.matcher import match
 from rtaformer.training.targets import Targets
-from rtaformer.vocabulary import ACTION_GENOME
+from rtaformer.core.vocabulary import ACTION_GENOME
 
 
 def test_ssia_positives_need_the_same_class_and_an_overlap_above_the_threshold():

@@ -7,16 +7,16 @@ import torch
 from helpers import stirred
 from safetensors.torch import load_file, save_file
 
-from rtaformer import hub
-from rtaformer.checkpoint import load_model, save_model
-from rtaformer.errors import InputError
-from rtaformer.model.coco import class_map
-from rtaformer.model.network import Network, normalise
-from rtaformer.model.pretrained import borrow
-from rtaformer.model.tensors import Features
-from rtaformer.recipes import PRESETS, load_recipe
-from rtaformer.training.warm import DETR
-from rtaformer.vocabulary import Vocabulary
+from rtaformer.io import hub
+from rtaformer.modeling.checkpoint import load_model, save_model
+from rtaformer.core.errors import InputError
+from rtaformer.modeling.coco import class_map
+from rtaformer.modeling.network import Network, normalise
+from rtaformer.modeling.pretrained import load_pretrained
+from rtaformer.modeling.tensors import Features
+from rtaformer.io.recipes import PRESETS, load_recipe
+from rtaformer.training.warm_start import DETR
+from rtaformer.core.vocabulary import Vocabulary
 
 
 @pytest.mark.parametrize(("preset", "millions"), [("rtaformer-b", 123.8), ("oed-b", 126.8)])
@@ -35,7 +35,7 @@ def test_every_preset_builds_and_no_two_are_the_same():
 def test_our_encoder_decoder_and_heads_reproduce_transformers_detr():
     from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
 
-    ours = borrow(Network(DETR)).eval()
+    ours = load_pretrained(Network(DETR)).eval()
     config = DetrConfig(backbone_config=ResNetConfig(out_features=["stage4"]), num_labels=91)
     # transformers renames the checkpoint's transformer keys itself. Its ResNet would need timm, so that is ours.
     theirs = DetrForObjectDetection.from_pretrained(hub.fetch(DETR.backbone.id), config=config).eval()

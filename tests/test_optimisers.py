@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from rtaformer.config import PhaseConfig
+from rtaformer.core.config import PhaseConfig
 from rtaformer.training.optimisers import Muon, optimisers
 
 

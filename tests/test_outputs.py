@@ -16,12 +16,12 @@ from helpers import guessed_pair, line, read, true_pair, write
 from PIL import Image
 from test_action_genome import official
 
-from rtaformer import files
-from rtaformer.encoding import video_writer
-from rtaformer.jobs import predict
-from rtaformer.outputs.claims import Origin, Taken, claim, new_folder
-from rtaformer.outputs.ledger import LEDGER
-from rtaformer.outputs.scratch import atomic, scratch
+from rtaformer.io import files
+from rtaformer.io.video_writer import video_writer
+from rtaformer.experiments import predict
+from rtaformer.io.outputs.claims import Origin, Taken, claim, new_folder
+from rtaformer.io.outputs.ledger import LEDGER
+from rtaformer.io.outputs.scratch import atomic, scratch
 
 
 def film(path, shade=90):
@@ -231,8 +231,8 @@ def test_a_folder_that_is_filled_meanwhile_loses_nothing():
 KILLED = """
 import os
 from pathlib import Path
-from rtaformer.outputs.claims import Origin, claim, new_folder
-from rtaformer.outputs.scratch import atomic
+from rtaformer.io.outputs.claims import Origin, claim, new_folder
+from rtaformer.io.outputs.scratch import atomic
 with {} as draft:
     (draft[Path("out/a")] if isinstance(draft, dict) else draft / "x" if draft.is_dir() else draft).write_text("half")
     os.kill(os.getpid(), 9)

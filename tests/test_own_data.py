@@ -12,9 +12,9 @@ from helpers import graph, line, read, true_pair, write
 from PIL import Image
 from safetensors.torch import load_file
 
-from rtaformer.checkpoint import load_own_parts
+from rtaformer.modeling.checkpoint import load_trained_parts
 from rtaformer.training.targets import Targets
-from rtaformer.vocabulary import ACTION_GENOME
+from rtaformer.core.vocabulary import ACTION_GENOME
 
 VOCABULARY = {
     "subject": "cuisinière",
@@ -172,7 +172,7 @@ def test_the_starter_learns_from_boxes_alone_and_refuses_objects_that_it_cannot_
         cli("train", "starter", "--data", "boxes", "--out", "run", "--steps", 40, "--set=train.prior_batch=4").status
         == 0
     )
-    network, targets = load_own_parts(tmp_path / "run/model").eval(), Targets.of([graph(true_pair(), size=None)])
+    network, targets = load_trained_parts(tmp_path / "run/model").eval(), Targets.of([graph(true_pair(), size=None)])
     logits = network.prior(
         targets.subject_boxes, targets.object_boxes, targets.objects, targets.aspect[:, None]
     ).predicate_logits

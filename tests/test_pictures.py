@@ -15,11 +15,11 @@ from helpers import line, read, true_pair, write
 from PIL import Image
 
 from rtaformer import InputError, PartlyRead, Predictor
-from rtaformer.data.labels import read_labels
-from rtaformer.data.sources import read_pictures
-from rtaformer.media.frame import full_size
-from rtaformer.media.inputs import read_frames
-from rtaformer.media.pictures import as_picture, read_picture
+from rtaformer.io.jsonl import read_labels
+from rtaformer.datasets.sources import read_pictures
+from rtaformer.io.frame import full_size
+from rtaformer.io.inputs import read_frames
+from rtaformer.io.pictures import as_picture, read_picture
 from rtaformer.training.cache import Pictures
 
 X, Y = np.meshgrid(np.linspace(0, 255, 192), np.linspace(0, 255, 128))

@@ -9,10 +9,10 @@ import pytest
 from helpers import line, read, true_pair, write
 
 from rtaformer import Predictor
-from rtaformer.graph import Event
-from rtaformer.media.inputs import read_frames
-from rtaformer.outputs.ledger import LEDGER
-from rtaformer.report.events_csv import write_events
+from rtaformer.core.graph import Event
+from rtaformer.io.inputs import read_frames
+from rtaformer.io.outputs.ledger import LEDGER
+from rtaformer.io.events_csv import write_events
 
 
 def test_what_predict_writes(cli, clip, tmp_path):
@@ -56,7 +56,7 @@ def test_a_failure_midway_leaves_the_earlier_result_as_it_was(cli, tiny_model, c
     command = "predict", clip, "--out", "out", "--model", tiny_model
     assert cli(*command).status == 0
     before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
-    monkeypatch.setattr("rtaformer.jobs.predict.render", lambda *_: 1 / 0)
+    monkeypatch.setattr("rtaformer.runtime.results.render", lambda *_: 1 / 0)
     assert cli(*command, "--threshold", 0, "--render").status == 1
     assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
 

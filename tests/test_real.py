@@ -12,12 +12,12 @@ from helpers import SHARED, needs_real_data, read, write
 from PIL import Image
 
 from rtaformer import Predictor
-from rtaformer.boxes import iou
-from rtaformer.data.labels import read_labels
-from rtaformer.data.simulator.clips import simulate
-from rtaformer.data.sources import read_pictures
-from rtaformer.folders import BUNDLED
-from rtaformer.scoring.evaluation import Evaluation
+from rtaformer.core.boxes import iou
+from rtaformer.io.jsonl import read_labels
+from rtaformer.datasets.simulator.clips import simulate
+from rtaformer.datasets.sources import read_pictures
+from rtaformer.io.model_store import BUNDLED
+from rtaformer.evaluation.evaluator import Evaluation
 
 HOMES = SHARED / "homes"
 

@@ -13,18 +13,18 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from rtaformer import Predictor
-from rtaformer.checkpoint import load_model
-from rtaformer.data.labels import read_labels
-from rtaformer.data.simulator.camera import SIZE
-from rtaformer.data.simulator.clips import Clip
-from rtaformer.encoding import video_writer
-from rtaformer.folders import BUNDLED
-from rtaformer.inference.engines import TorchEngine
-from rtaformer.inference.recheck import repeats
-from rtaformer.inference.sampler import Sampler
-from rtaformer.media.frame import Frame
-from rtaformer.media.inputs import read_frames
-from rtaformer.neighbours import FAR, NEAR, Neighbours
+from rtaformer.modeling.checkpoint import load_model
+from rtaformer.io.jsonl import read_labels
+from rtaformer.datasets.simulator.camera import SIZE
+from rtaformer.datasets.simulator.clips import Clip
+from rtaformer.io.video_writer import video_writer
+from rtaformer.io.model_store import BUNDLED
+from rtaformer.runtime.engines import TorchEngine
+from rtaformer.runtime.recheck import repeats
+from rtaformer.io.sampler import Sampler
+from rtaformer.io.frame import Frame
+from rtaformer.io.inputs import read_frames
+from rtaformer.io.neighbours import FAR, NEAR, Neighbours
 
 
 @pytest.fixture(scope="module")
@@ -157,7 +157,7 @@ def test_batches_give_the_same_events_and_shrink_for_large_pictures(clip, monkey
     network, sizes = load_model(BUNDLED["sim"]), []
     singly = events(Predictor(TorchEngine(network, batch=1)).predict(clip))
     network.backbone.register_forward_hook(lambda _, inputs, __: sizes.append(len(inputs[0])))
-    monkeypatch.setattr("rtaformer.inference.stream.BATCH_PIXELS", 5 * math.prod(SIZE))
+    monkeypatch.setattr("rtaformer.runtime.stream.BATCH_PIXELS", 5 * math.prod(SIZE))
     batched = events(Predictor(TorchEngine(network, batch=32)).predict(clip))
     assert [event[:-1] for event in batched] == [event[:-1] for event in singly]
     assert [size for size in sizes if size > 1] == [5, 5, 2]

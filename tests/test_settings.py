@@ -7,10 +7,10 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from rtaformer.config import TemporalConfig
-from rtaformer.errors import InputError
-from rtaformer.folders import read_config
-from rtaformer.recipes import load_recipe
+from rtaformer.core.config import TemporalConfig
+from rtaformer.core.errors import InputError
+from rtaformer.io.model_store import read_config
+from rtaformer.io.recipes import load_recipe
 
 ALIASES = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 10)

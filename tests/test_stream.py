@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from rtaformer import InputError, Predictor
-from rtaformer.inference.engines import TorchEngine
-from rtaformer.inference.sampler import Sampler
-from rtaformer.media.inputs import read_frames
-from rtaformer.model.pictures import to_graph, to_pixels
-from rtaformer.model.tensors import Queries
-from rtaformer.model.window import Window, outermost
+from rtaformer.runtime.engines import TorchEngine
+from rtaformer.io.sampler import Sampler
+from rtaformer.io.inputs import read_frames
+from rtaformer.core.postprocess import to_graph, to_pixels
+from rtaformer.modeling.tensors import Queries
+from rtaformer.core.window import Window, outermost
 
 
 def noise(count):

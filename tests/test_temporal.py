@@ -4,10 +4,10 @@ import pytest
 import torch
 from helpers import random_queries, stirred
 
-from rtaformer.config import SpatialConfig, TemporalConfig
-from rtaformer.model.temporal import Aggregator, relation_rank
-from rtaformer.model.window import Window, outermost
-from rtaformer.vocabulary import ACTION_GENOME
+from rtaformer.core.config import SpatialConfig, TemporalConfig
+from rtaformer.modeling.temporal.dta import Aggregator, relation_rank
+from rtaformer.core.window import Window, outermost
+from rtaformer.core.vocabulary import ACTION_GENOME
 
 
 def test_the_layers_read_the_best_160_100_and_60_of_200_references():

@@ -17,11 +17,11 @@ from hypothesis import strategies as st
 from PIL import Image
 from safetensors.torch import load_file
 
-from rtaformer.config import AugmentConfig, PhaseConfig
-from rtaformer.errors import InputError
-from rtaformer.model.network import Network
-from rtaformer.outputs.ledger import LEDGER
-from rtaformer.recipes import load_recipe
+from rtaformer.core.config import AugmentConfig, PhaseConfig
+from rtaformer.core.errors import InputError
+from rtaformer.modeling.network import Network
+from rtaformer.io.outputs.ledger import LEDGER
+from rtaformer.io.recipes import load_recipe
 from rtaformer.training import cache
 from rtaformer.training.corpus import Order
 from rtaformer.training.loop import Loop, learning_rate

@@ -6,10 +6,10 @@ from helpers import graph, guessed_pair, true_pair
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rtaformer.graph import Signals
-from rtaformer.scoring.evaluation import Evaluation
-from rtaformer.scoring.inertia import auroc
-from rtaformer.scoring.transitions import persistent_pairs
+from rtaformer.core.graph import Signals
+from rtaformer.evaluation.evaluator import Evaluation
+from rtaformer.evaluation.inertia import auroc
+from rtaformer.evaluation.transitions import persistent_pairs
 
 OTHER = [0, 20, 80, 260]
 

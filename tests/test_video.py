@@ -12,11 +12,11 @@ import pytest
 from helpers import ffmpeg, needs_ffmpeg, read
 from PIL import Image
 
-from rtaformer.encoding import video_writer
-from rtaformer.errors import InputError, PartlyRead
-from rtaformer.inference.sampler import Sampler
+from rtaformer.io.video_writer import video_writer
+from rtaformer.core.errors import InputError, PartlyRead
+from rtaformer.io.sampler import Sampler
 from rtaformer.media import video
-from rtaformer.media.inputs import read_frames
+from rtaformer.io.inputs import read_frames
 
 pytestmark = needs_ffmpeg
 H264 = "-c:v libx264 -preset ultrafast -crf 14"

@@ -8,8 +8,8 @@ from helpers import ffmpeg, guessed_pair, line, needs_ffmpeg, read, true_pair, w
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from rtaformer.folders import BUNDLED
-from rtaformer.report import viewer
+from rtaformer.io.model_store import BUNDLED
+from rtaformer.viz import viewer
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")

@@ -4,24 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rtaformer.errors import InputError, PartlyRead
-    from rtaformer.graph import Event, SceneGraph, Triplet
-    from rtaformer.inference.predictor import Predictor
+    from rtaformer.core.errors import InputError, PartlyRead
+    from rtaformer.core.graph import Entities, Event, SceneGraph, Triplet
+    from rtaformer.runtime.predictor import Predictor
 
-__all__ = ["Event", "InputError", "PartlyRead", "Predictor", "SceneGraph", "Triplet"]
+__all__ = ["Entities", "Event", "InputError", "PartlyRead", "Predictor", "SceneGraph", "Triplet"]
 
 _HOMES = {
-    "Event": "graph",
-    "InputError": "errors",
-    "PartlyRead": "errors",
-    "Predictor": "inference.predictor",
-    "SceneGraph": "graph",
-    "Triplet": "graph",
+    "Entities": "core.graph",
+    "Event": "core.graph",
+    "InputError": "core.errors",
+    "PartlyRead": "core.errors",
+    "Predictor": "runtime.predictor",
+    "SceneGraph": "core.graph",
+    "Triplet": "core.graph",
 }
 
 
 def __getattr__(name: str) -> Any:
-    """Import on first use, so that `--help` and scoring never wait for PyTorch."""
+    """Import on first use, so that `--help` is quick."""
     if name not in _HOMES:
         raise AttributeError(f"module 'rtaformer' has no attribute {name!r}")
     return getattr(import_module(f"rtaformer.{_HOMES[name]}"), name)

@@ -10,7 +10,7 @@ import typer
 
 from rtaformer.cli import data, models, predict, score, train
 from rtaformer.cli.common import complain
-from rtaformer.errors import InputError, Stopped
+from rtaformer.core.errors import InputError, Stopped, needs_pytorch
 
 app = typer.Typer(
     help="Video in, a scene graph per frame out.",
@@ -45,7 +45,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for a console that lacks a name's letters
     try:
-        app(prog_name="rtaformer")
+        with needs_pytorch("this command"):
+            app(prog_name="rtaformer")
     except (InputError, OSError) as error:
         complain(error)
         sys.exit(1)

@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rtaformer.errors import InputError, describe
+from rtaformer.core.errors import InputError, describe, located
+from rtaformer.core.protocols import Task
 
 if TYPE_CHECKING:
-    from rtaformer.outputs.claims import Claim
-    from rtaformer.report.tables import Table
+    from rtaformer.io.outputs.claims import Claim
+    from rtaformer.runtime.predictor import Predictor
+    from rtaformer.viz.tables import Table
 
 
 def _rate(value: float | None) -> float | None:
-    from rtaformer.media.inputs import check_fps
+    from rtaformer.io.inputs import check_fps
 
     try:
         check_fps(value)
@@ -30,6 +32,7 @@ Eager = Annotated[
 Recheck = Annotated[
     bool, typer.Option(help="Parse an unsampled frame where only that can confirm an event. It alters no score.")
 ]
+TaskOption = Annotated[Task, typer.Option(help="sgcls gives a model the labels' boxes, and predcls their classes too.")]
 Json = Annotated[Path | None, typer.Option("--json", help="Also write the results to this file.")]
 Fps = Annotated[
     float | None, typer.Option(help="Frames to sample a second. By default, the model's rate.", callback=_rate)
@@ -46,13 +49,24 @@ Threshold = Annotated[
 ]
 
 
+def load_for(task: Task, model: str, device: str | None, eager: bool = False) -> "Predictor":
+    """A model for another task is refused before it is loaded."""
+    from rtaformer.io.model_store import find_model, read_config
+    from rtaformer.runtime.predictor import Predictor
+
+    config = read_config(folder := find_model(model))
+    with located(model):
+        config.check_task(task)
+    return Predictor.load(folder, device, eager=eager)
+
+
 def complain(error: Exception) -> None:
     typer.echo(f"Error: {describe(error)}", err=True)
 
 
 def write_results(claim: "Claim", results: object) -> None:
     """As JSON, if a file was asked for."""
-    from rtaformer.files import write_json
+    from rtaformer.io.files import write_json
 
     with claim.writing() as drafts:
         for draft in drafts.values():

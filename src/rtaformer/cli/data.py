@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from rtaformer.cli.common import Device, FolderFps, Fps, Model, Threshold, complain, show
-from rtaformer.errors import listed
+from rtaformer.cli.common import Device, FolderFps, Fps, Model, Threshold, complain, load_for, show
+from rtaformer.core.errors import listed
+from rtaformer.core.protocols import Task
 
 app = typer.Typer(help="Make and check data sets.", no_args_is_help=True)
 imports = typer.Typer(help="Turn a published data set into label files.", no_args_is_help=True)
@@ -26,8 +27,8 @@ def action_genome(
     min_frames: Annotated[int, typer.Option(min=1, help="Drop videos left with fewer frames. STTran uses 3.")] = 3,
 ) -> None:
     """Read the official pickles or OED's JSON, filter as the peers do, and extract the labelled frames."""
-    from rtaformer.data.action_genome.importer import MISSING, import_action_genome
-    from rtaformer.report.tables import import_table
+    from rtaformer.datasets.action_genome.importer import MISSING, import_action_genome
+    from rtaformer.viz.tables import import_table
 
     imported = import_action_genome(root, out, min_side, min_frames)
     show(import_table(imported))
@@ -53,7 +54,7 @@ def simulate(
     seed: Annotated[int, typer.Option(help="The same seed gives the same clips.")] = 0,
 ) -> None:
     """Simulate clips of a figure in a room, with exact labels."""
-    from rtaformer.data.simulator.clips import simulate
+    from rtaformer.datasets.simulator.clips import simulate
 
     simulate(out, videos, seed)
     typer.echo(f"Wrote {videos} clips and their labels to {out}.")
@@ -70,11 +71,10 @@ def draft(
     device: Device = None,
 ) -> None:
     """Label raw videos with a model, as a data set for you to correct."""
-    from rtaformer.inference.predictor import Predictor
-    from rtaformer.jobs.draft import draft
-    from rtaformer.jobs.predict import Options
+    from rtaformer.runtime.draft import draft
+    from rtaformer.runtime.results import Options
 
-    faults = draft(Predictor.load(model, device), model, inputs, out, Options(fps, threshold, folder_fps))
+    faults = draft(load_for(Task.SGDET, model, device), model, inputs, out, Options(fps, threshold, folder_fps))
     for fault in faults:
         complain(fault)
     typer.echo(f"Wrote a model-labelled draft to {out}. Correct it before you train or score on it.")
@@ -88,11 +88,11 @@ def check(
     sheet: Annotated[Path | None, typer.Option(help="Where to draw the samples, if not out/samples.jpg.")] = None,
 ) -> None:
     """Count a data set, list every problem with its file and line, and draw samples."""
-    from rtaformer.data.check import check_data
-    from rtaformer.data.labels import data_set_files, source_files
-    from rtaformer.outputs.claims import Origin, claim, claim_numbered
-    from rtaformer.report.draw import write_samples
-    from rtaformer.report.tables import check_tables
+    from rtaformer.datasets.check import check_data
+    from rtaformer.io.jsonl import data_set_files, source_files
+    from rtaformer.io.outputs.claims import Origin, claim, claim_numbered
+    from rtaformer.viz.draw import write_samples
+    from rtaformer.viz.tables import check_tables
 
     checked = check_data(folder)
     show(*check_tables(checked))

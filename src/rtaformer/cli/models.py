@@ -13,9 +13,9 @@ def info(
     json: Json = None,
 ) -> None:
     """Say what a model or a preset is made of."""
-    from rtaformer.folders import BUNDLED, PARSE, find_model, model_files, read_config
-    from rtaformer.outputs.claims import Origin, claim
-    from rtaformer.recipes import PRESETS, load_recipe
+    from rtaformer.io.model_store import BUNDLED, find_model, is_export, model_files, read_config
+    from rtaformer.io.outputs.claims import Origin, claim
+    from rtaformer.io.recipes import PRESETS, load_recipe
 
     is_recipe = (model in PRESETS and model not in BUNDLED) or Path(model).is_file()
     recipe, folder = (load_recipe(model), Path()) if is_recipe else (None, find_model(model))
@@ -26,23 +26,25 @@ def info(
 
     import torch
 
-    from rtaformer.checkpoint import load_own_parts
-    from rtaformer.model.network import Network
-    from rtaformer.report.tables import Table
+    from rtaformer.modeling.checkpoint import load_trained_parts
+    from rtaformer.modeling.network import Network
+    from rtaformer.viz.tables import Table
 
     config = recipe.model if recipe else read_config(folder)
-    if not recipe and not (folder / PARSE).exists():
-        load_own_parts(folder)  # to refuse one whose weights do not match
+    if not recipe and not is_export(folder):
+        load_trained_parts(folder)  # to refuse one whose weights do not match
     with torch.device("meta"):
         network = Network(config)
     parts = {name: sum(value.numel() for value in part.parameters()) for name, part in network.named_children()}
+    parts = {name: count for name, count in parts.items() if count}
     total, own = sum(parts.values()), sum(value.numel() for value in network.own_parameters().values())
     rows = [
         [name.replace("_", " "), f"{count:,}"]
         for name, count in (parts | {"all": total, "of which trained": own}).items()
     ]
     note = (
-        f"{config.backbone.id} at {' × '.join(map(str, config.picture.size))}, a frame every {config.interval:g} s. "
+        f"For {config.task}. {config.backbone.id} at {' × '.join(map(str, config.picture.size))}, "
+        f"a frame every {config.interval:g} s. "
         f"{len(config.vocabulary.objects)} objects and {len(config.vocabulary.predicates)} predicates."
     )
     show(Table(f"{model}: {total / 1e6:.1f} M parameters", ["Part", "Parameters"], rows, note))
@@ -57,8 +59,8 @@ def export(
     out: Annotated[Path, typer.Option(help="A new folder.")],
 ) -> None:
     """Export a model to ONNX, as parse.onnx and refine.onnx."""
-    from rtaformer.checkpoint import load_model
-    from rtaformer.inference.export import export
+    from rtaformer.export.exporter import export
+    from rtaformer.modeling.checkpoint import load_model
 
     export(load_model(model), out)
     typer.echo(f"Wrote {out}. Use it with --model {out}, or with ONNX Runtime alone.")
@@ -76,8 +78,8 @@ def benchmark(
     compile: Annotated[bool, typer.Option("--compile", help="Time PyTorch with torch.compile.")] = False,
 ) -> None:
     """Time a model, stage by stage, beside two baselines."""
-    from rtaformer.jobs.benchmark import benchmark, benchmark_tables
-    from rtaformer.outputs.claims import Origin, claim
+    from rtaformer.experiments.benchmark import benchmark, benchmark_tables
+    from rtaformer.io.outputs.claims import Origin, claim
 
     claimed = claim(Origin(f"benchmark {model}", [video] if video else []), json)
     results = benchmark(model, video, frames, device, eager, compile)

@@ -5,12 +5,24 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rtaformer.cli.common import Device, Eager, FolderFps, Fps, Model, Recheck, Threshold, complain
-from rtaformer.errors import isolated
+from rtaformer.cli.common import (
+    Device,
+    Eager,
+    FolderFps,
+    Fps,
+    Model,
+    Recheck,
+    TaskOption,
+    Threshold,
+    complain,
+    load_for,
+)
+from rtaformer.core.errors import isolated
+from rtaformer.core.protocols import Task
 
 if TYPE_CHECKING:
-    from rtaformer.jobs.predict import Job, Options
-    from rtaformer.report.spans import Timeline
+    from rtaformer.core.timeline import Timeline
+    from rtaformer.runtime.results import Job, Options
 
 DEMO_SEED, DEMO_CLIP, DEMO_SECONDS = 2026, 29, 24
 
@@ -22,6 +34,7 @@ def predict(
     ] = None,
     frames: Annotated[Path | None, typer.Option(help="Predict exactly the frames that this label file lists.")] = None,
     model: Model = "starter",
+    task: TaskOption = Task.SGDET,
     fps: Fps = None,
     threshold: Threshold = 0.5,
     render: Annotated[bool, typer.Option("--render", help="Also write an MP4 with the graph drawn on.")] = False,
@@ -35,10 +48,12 @@ def predict(
         raise typer.BadParameter("give either INPUT... or --frames LABELS.jsonl")
     if frames and (fps or render or folder_fps):
         raise typer.BadParameter("--fps, --folder-fps and --render are for INPUT..., not --frames")
+    if inputs and task.gives_boxes:
+        raise typer.BadParameter(f"--task {task} takes its boxes from labels, so give --frames LABELS.jsonl")
     if frames:
-        _predict_labelled(frames, out / "predictions.jsonl", model, threshold, device, eager)
+        _predict_labelled(frames, out / "predictions.jsonl", model, task, threshold, device, eager)
         return
-    from rtaformer.jobs.predict import Options
+    from rtaformer.runtime.results import Options
 
     _predict_inputs(inputs or [], out, model, Options(fps, threshold, folder_fps, render, recheck), device, eager)
 
@@ -49,14 +64,14 @@ def demo(
     device: Device = None,
 ) -> None:
     """Run starter on your video, or sim on a simulated clip."""
-    from rtaformer.jobs.predict import Options
+    from rtaformer.runtime.results import Options
 
     _predict_inputs([video or _simulate(out)], out, "starter" if video else "sim", Options(), device)
 
 
 def _simulate(out: Path) -> Path:
-    from rtaformer.data.simulator.clips import Clip
-    from rtaformer.outputs.claims import Origin, claim_numbered
+    from rtaformer.datasets.simulator.clips import Clip
+    from rtaformer.io.outputs.claims import Origin, claim_numbered
 
     clip = Clip(DEMO_SEED, DEMO_CLIP, DEMO_SECONDS)
     with claim_numbered(Origin("demo"), out, clip.name, [".mp4"])[1].writing() as drafts:
@@ -66,20 +81,19 @@ def _simulate(out: Path) -> Path:
 
 
 def _predict_labelled(
-    frames: Path, path: Path, model: str, threshold: float, device: str | None, eager: bool = False
+    frames: Path, path: Path, model: str, task: Task, threshold: float, device: str | None, eager: bool = False
 ) -> None:
-    from rtaformer.data.labels import data_set_files, read_labels, source_files
-    from rtaformer.outputs.claims import Origin, claim
+    from rtaformer.io.jsonl import data_set_files, read_labels, source_files
+    from rtaformer.io.outputs.claims import Origin, claim
 
     labels = read_labels(frames)
     claimed = claim(Origin("predict --frames", [frames], source_files(labels), data_set_files(frames.parent)), path)
 
-    from rtaformer.inference.predictor import Predictor
-    from rtaformer.jobs.labelled import write_predictions
-    from rtaformer.processes import Processes
+    from rtaformer.io.distributed import Distributed
+    from rtaformer.runtime.labelled import write_predictions
 
-    processes = Processes(device)
-    write_predictions(Predictor.load(model, str(processes.device), eager=eager), labels, claimed, threshold, processes)
+    processes = Distributed(device)
+    write_predictions(load_for(task, model, processes.device, eager), labels, claimed, threshold, processes)
     if processes.is_main:
         advice = " These are the confident pairs; for scoring, add --threshold 0." if threshold else ""
         typer.echo(f"Wrote {path}.{advice}")
@@ -89,11 +103,10 @@ def _predict_inputs(
     paths: list[Path], out: Path, model: str, options: "Options", device: str | None, eager: bool = False
 ) -> None:
     """One bad input does not stop the others."""
-    from rtaformer.inference.predictor import Predictor
-    from rtaformer.jobs.predict import plan_batch, predict_to_files
-    from rtaformer.processes import Processes
+    from rtaformer.io.distributed import Distributed
+    from rtaformer.runtime.results import plan_batch, predict_to_files
 
-    processes, predictor, failed = Processes(device), None, False
+    processes, predictor, failed = Distributed(device), None, False
 
     def fail(error: Exception) -> None:
         nonlocal failed
@@ -108,7 +121,7 @@ def _predict_inputs(
                 readable = True
             if not readable:
                 continue
-            predictor = Predictor.load(model, str(processes.device), eager=eager)
+            predictor = load_for(Task.SGDET, model, processes.device, eager)
         with isolated(job.input.path, fail):
             timeline, fault = predict_to_files(predictor, job, options)
             _summarise(job, timeline)

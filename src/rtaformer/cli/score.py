@@ -1,36 +1,31 @@
 """`evaluate` and `compare`. With prediction files, neither imports PyTorch."""
 
 from collections.abc import Iterator
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rtaformer.cli.common import Device, Eager, Json, Recheck, show, write_results
-from rtaformer.errors import located
+from rtaformer.cli.common import Device, Eager, Json, Recheck, TaskOption, load_for, show, write_results
+from rtaformer.core.errors import located
+from rtaformer.core.protocols import Protocol, Task
 
 if TYPE_CHECKING:
-    from rtaformer.graph import SceneGraph
-    from rtaformer.outputs.claims import Origin
-    from rtaformer.scoring.evaluation import Evaluation
-
-
-class ProtocolName(StrEnum):
-    OED = "oed"
-    OED_NMS = "oed-nms"
-    STTRAN = "sttran"
+    from rtaformer.core.graph import SceneGraph
+    from rtaformer.evaluation.evaluator import Evaluation
+    from rtaformer.io.outputs.claims import Origin
 
 
 Labels = Annotated[Path, typer.Argument(metavar="LABELS.jsonl", help="The label file.")]
-ProtocolOption = Annotated[ProtocolName, typer.Option(help="Whose rules to score by.")]
+ProtocolOption = Annotated[Protocol, typer.Option(help="Whose rules to score by.")]
 
 
 def evaluate(
     labels: Labels,
     predictions: Annotated[Path | None, typer.Option(help="A prediction file to score.")] = None,
     model: Annotated[str | None, typer.Option(help="A model to run on the labelled frames, and score.")] = None,
-    protocol: ProtocolOption = ProtocolName.OED,
+    protocol: ProtocolOption = Protocol.OED,
+    task: TaskOption = Task.SGDET,
     json: Json = None,
     report: Annotated[
         Path | None, typer.Option(help="Also write an HTML page with tables, plots and the worst frames.")
@@ -42,17 +37,16 @@ def evaluate(
     """Score a prediction file or a model: recall, transitions and inertia."""
     if (predictions is None) == (model is None):
         raise typer.BadParameter("give either --predictions FILE or --model M")
-    from rtaformer.data.labels import read_labels
-    from rtaformer.files import write_json
-    from rtaformer.outputs.claims import claim
-    from rtaformer.report.evaluation import best_pairs, worst_frames, write_report
-    from rtaformer.report.tables import evaluation_notes, evaluation_tables
-    from rtaformer.scoring.evaluation import Evaluation
-    from rtaformer.scoring.protocols import Protocol
+    from rtaformer.evaluation.evaluator import Evaluation
+    from rtaformer.io.files import write_json
+    from rtaformer.io.jsonl import read_labels
+    from rtaformer.io.outputs.claims import claim
+    from rtaformer.viz.report import best_pairs, worst_frames, write_report
+    from rtaformer.viz.tables import evaluation_notes, evaluation_tables
 
     truth = read_labels(labels)
     claimed = claim(_origin("evaluate", labels, truth, [predictions] if predictions else [], model), json, report)
-    evaluation, drawn = Evaluation(truth, Protocol(protocol)), {}
+    evaluation, drawn = Evaluation(truth, protocol, task), {}
 
     def score(graphs: Iterator["SceneGraph"]) -> None:
         for graph in graphs:
@@ -63,12 +57,11 @@ def evaluate(
     if predictions:
         score(_read(predictions, evaluation))
     elif model is not None:
-        from rtaformer.inference.predictor import Predictor
-        from rtaformer.jobs.labelled import gather_evaluation, model_predictions
-        from rtaformer.processes import Processes
+        from rtaformer.io.distributed import Distributed
+        from rtaformer.runtime.labelled import gather_evaluation, model_predictions
 
-        processes = Processes(device)
-        predictor = Predictor.load(model, str(processes.device), eager=eager)
+        processes = Distributed(device)
+        predictor = load_for(task, model, processes.device, eager)
         score(model_predictions(predictor, truth, processes, recheck))
         gather_evaluation(evaluation, processes)
         drawn = {key: graph for share in processes.gather(drawn) for key, graph in share.items()}
@@ -92,21 +85,21 @@ def compare(
     labels: Labels,
     first: Annotated[Path, typer.Argument(metavar="A.jsonl", help="A prediction file.")],
     second: Annotated[Path, typer.Argument(metavar="B.jsonl", help="Another.")],
-    protocol: ProtocolOption = ProtocolName.OED,
+    protocol: ProtocolOption = Protocol.OED,
+    task: TaskOption = Task.SGDET,
     json: Json = None,
 ) -> None:
     """Set two prediction files side by side, with paired bootstrap intervals over videos."""
-    from rtaformer.data.labels import read_labels
-    from rtaformer.outputs.claims import claim
-    from rtaformer.report.tables import comparison_table, evaluation_notes
-    from rtaformer.scoring.compare import compare
-    from rtaformer.scoring.evaluation import Evaluation
-    from rtaformer.scoring.protocols import Protocol
+    from rtaformer.evaluation.compare import compare
+    from rtaformer.evaluation.evaluator import Evaluation
+    from rtaformer.io.jsonl import read_labels
+    from rtaformer.io.outputs.claims import claim
+    from rtaformer.viz.tables import comparison_table, evaluation_notes
 
     truth, evaluations, notes = read_labels(labels), [], []
     claimed = claim(_origin("compare", labels, truth, [first, second]), json)
     for letter, path in (("A", first), ("B", second)):
-        evaluation = Evaluation(truth, Protocol(protocol))
+        evaluation = Evaluation(truth, protocol, task)
         evaluations.append(evaluation.add(_read(path, evaluation)))
         with located(path):
             notes += [f"{letter} is {path}.", *(f"  {note}" for note in evaluation_notes(evaluation.results()))]
@@ -119,19 +112,19 @@ def compare(
 def _origin(
     command: str, labels: Path, truth: list["SceneGraph"], predictions: list[Path], model: str | None = None
 ) -> "Origin":
-    from rtaformer.data.labels import data_set_files, source_files
-    from rtaformer.outputs.claims import Origin
+    from rtaformer.io.jsonl import data_set_files, source_files
+    from rtaformer.io.outputs.claims import Origin
 
     sources, spared = source_files(truth), data_set_files(labels.parent)
     if model is None:
         return Origin(command, [labels, *predictions], spared=spared + sources)
-    from rtaformer.folders import model_files
+    from rtaformer.io.model_store import model_files
 
     return Origin(command, [labels], model_files(model) + sources, spared)
 
 
 def _read(path: Path, evaluation: "Evaluation") -> Iterator["SceneGraph"]:
-    from rtaformer.data.labels import read_graphs
-    from rtaformer.progress import track
+    from rtaformer.io.jsonl import read_graphs
+    from rtaformer.io.progress import track
 
     return track(read_graphs(path, evaluation.vocabulary, labels=False), f"Scoring {path.name}", len(evaluation.labels))

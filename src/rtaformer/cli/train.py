@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rtaformer.cli.common import Device, show
+from rtaformer.core.protocols import Task
 
 if TYPE_CHECKING:
-    from rtaformer.config import Recipe
+    from rtaformer.core.config import Recipe
 
 RecipeName = Annotated[
     str, typer.Argument(metavar="PRESET|CONFIG.yaml", help="A preset, or a YAML file that may extend one.")
@@ -26,6 +27,9 @@ def train(
     recipe: RecipeName,
     data: Annotated[list[Path], typer.Option(help="A data set's folder. Give it again to add another.")],
     out: Annotated[Path, typer.Option(help="The run's folder. The same command again resumes it.")],
+    task: Annotated[
+        Task | None, typer.Option(help="What to train it for. By default, the recipe's task: sgdet in every preset.")
+    ] = None,
     steps: Steps = None,
     save_every: Annotated[int, typer.Option(min=1, help="Steps between checkpoints.")] = 500,
     overrides: Overrides = None,
@@ -36,7 +40,7 @@ def train(
     device: Device = None,
 ) -> None:
     """Train both phases, and leave the finished model in RUN/model."""
-    resolved = _recipe(recipe, steps, overrides, start)
+    resolved = _recipe(recipe, steps, overrides, start, task)
 
     from rtaformer.training.trainer import train
 
@@ -60,9 +64,9 @@ def ablate(
     """Train and score the paper's ablations, two controls and our own designs; write a table and a plot."""
     base = _recipe(recipe, steps, overrides)
 
-    from rtaformer.jobs.ablation import ablate, origin
-    from rtaformer.jobs.ablation_tables import ablation_tables, write_ablation
-    from rtaformer.outputs.claims import claim_numbered
+    from rtaformer.experiments.ablation import ablate, origin
+    from rtaformer.experiments.ablation_tables import ablation_tables, write_ablation
+    from rtaformer.io.outputs.claims import claim_numbered
 
     results = ablate(base, data, out, rows or [], range(seeds), cache, device)
     name, claimed = claim_numbered(origin(data), out, "ablations", [".md", ".svg"])
@@ -72,15 +76,19 @@ def ablate(
     typer.echo(f"Wrote {out / name}.md and {out / name}.svg")
 
 
-def _recipe(name: str, steps: int | None, overrides: list[str] | None, start: str | None = None) -> "Recipe":
-    from rtaformer.recipes import load_recipe, merge
+def _recipe(
+    name: str, steps: int | None, overrides: list[str] | None, start: str | None = None, task: Task | None = None
+) -> "Recipe":
+    from rtaformer.io.recipes import load_recipe, merge
 
     changes: dict[str, Any] = (
         {} if steps is None else {"train": {"spatial": {"steps": steps}, "temporal": {"steps": steps}}}
     )
+    if task:
+        changes["model"] = {"task": task}
     layout = None
     if start:
-        from rtaformer.folders import find_model, read_config
+        from rtaformer.io.model_store import find_model, read_config
 
         layout = read_config(find_model(start)).model_dump(exclude={"vocabulary", "interval"})
         changes = merge(changes, {"train": {"start": start}})

@@ -12,7 +12,9 @@ model:
     pair_layers: 3
     relation_layers: 2
     relation_feedforward: 256
-    quick: true
+    pre_norm: true
+    learned_queries: true
+    add_positions: true
   temporal: {feedforward: 256, align: true, change_head: true, track: true, past: 1, future: 1}
 train:
   spatial:

@@ -20,15 +20,16 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from rtaformer.data.sources import check_size, read_pictures
-from rtaformer.errors import InputError, located
-from rtaformer.graph import SceneGraph
-from rtaformer.media.frame import FULL_SIZE, full_size
-from rtaformer.media.inputs import is_picture
-from rtaformer.media.pictures import read_picture
-from rtaformer.model.tensors import Tensors
-from rtaformer.outputs.scratch import atomic, sweep
-from rtaformer.progress import track
+from rtaformer.core.errors import InputError, located
+from rtaformer.core.graph import SceneGraph
+from rtaformer.datasets.sources import check_size, read_pictures
+from rtaformer.io.frame import FULL_SIZE, full_size
+from rtaformer.io.inputs import is_picture
+from rtaformer.io.lines import format_line
+from rtaformer.io.outputs.scratch import atomic, sweep
+from rtaformer.io.pictures import read_picture
+from rtaformer.io.progress import track
+from rtaformer.modeling.tensors import Tensors
 from rtaformer.training.views import View
 
 T = TypeVar("T", bound=Tensors)
@@ -37,7 +38,7 @@ VERSION = 1
 """Raise it when the code makes something else of the same pictures and weights."""
 READER = 2
 """Raise it when the code makes another picture of the same file."""
-_WIDE = {"tokens", "pair", "relation"}  # Stored in half precision.
+_WIDE = {"tokens", "detections", "pair", "relation"}  # Stored in half precision.
 
 
 def digest(*parts: object, weights: Iterable[Tensor] = ()) -> str:
@@ -115,8 +116,10 @@ class Pictures:
 class TensorCache(Generic[T]):
     """One memory-mapped safetensors file per frame and view, made when it is first asked for."""
 
-    def __init__(self, folder: Path, kind: type[T], make: Callable[[SceneGraph, View], T]) -> None:
-        self.folder, self.kind, self.make = folder, kind, make
+    def __init__(
+        self, folder: Path, kind: type[T], make: Callable[[SceneGraph, View], T], reads_labels: bool = False
+    ) -> None:
+        self.folder, self.kind, self.make, self.reads_labels = folder, kind, make, reads_labels
 
     def get(self, graph: SceneGraph, view: View) -> T:
         path = self._path(graph, view)
@@ -137,4 +140,5 @@ class TensorCache(Generic[T]):
         require_space(self.folder, (entries - made) * size, f"the cache of {self.kind.__name__.lower()}")
 
     def _path(self, graph: SceneGraph, view: View) -> Path:
-        return self.folder / f"{frame_digest(graph, view)}.safetensors"
+        label = [format_line(graph, labels=True)] if self.reads_labels else []
+        return self.folder / f"{frame_digest(graph, view, *label)}.safetensors"

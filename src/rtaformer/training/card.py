@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rtaformer.config import Recipe
+from rtaformer.core.config import Recipe
 from rtaformer.training.corpus import Corpus
 
 
 def model_card(recipe: Recipe, corpus: Corpus, history: Sequence[dict[str, Any]]) -> str:
     model, vocabulary = recipe.model, recipe.model.vocabulary
+    inputs = f"--frames LABELS.jsonl --task {model.task}" if model.task.gives_boxes else "VIDEO"
     lines = [
         "# An rtaformer model",
         "",
         f"It reads a frame every {model.interval:g} s through `{model.backbone.id}`, which is fetched on first use.",
-        "Run it with `rtaformer predict VIDEO --out DIR --model THIS_FOLDER`.",
+        f"Run it with `rtaformer predict {inputs} --out DIR --model THIS_FOLDER`.",
         "",
         "## Vocabulary",
         "",

@@ -10,18 +10,18 @@ from pathlib import Path
 
 import numpy as np
 
-from rtaformer.boxes import Ints
-from rtaformer.data.labels import read_labels
-from rtaformer.data.sources import check_sources
-from rtaformer.errors import InputError
-from rtaformer.graph import SceneGraph, by_video
+from rtaformer.core.boxes import Ints
+from rtaformer.core.errors import InputError
+from rtaformer.core.graph import SceneGraph, by_video
+from rtaformer.datasets.sources import check_sources
+from rtaformer.io.jsonl import read_labels
 from rtaformer.training.views import View
 
 Video = list[SceneGraph]
 
 
 @dataclass(frozen=True)
-class Clip:
+class Sample:
     video: Video
     frames: list[int]
     """Positions in `video`, the key frame first."""

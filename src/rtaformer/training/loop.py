@@ -14,10 +14,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rtaformer.config import PhaseConfig
-from rtaformer.errors import InputError, Stopped
-from rtaformer.processes import Processes, has_bfloat16
-from rtaformer.progress import console, track
+from rtaformer.core.config import PhaseConfig
+from rtaformer.core.errors import InputError, Stopped
+from rtaformer.io.distributed import Distributed
+from rtaformer.io.progress import console, track
+from rtaformer.modeling.devices import has_bfloat16
 from rtaformer.training.corpus import Video
 from rtaformer.training.curves import Curves
 from rtaformer.training.losses import Losses
@@ -25,6 +26,9 @@ from rtaformer.training.optimisers import optimisers
 from rtaformer.training.phases import Phase
 from rtaformer.training.run import Run, State
 from rtaformer.training.validation import validate
+
+TIE = 1e-9
+"""Scores this close differ only in how they were added up. The later weights win."""
 
 
 def learning_rate(step: int, config: PhaseConfig) -> float:
@@ -53,13 +57,13 @@ class Loop:
     run: Run
     state: State
     val: dict[str, Sequence[Video]]
-    processes: Processes
+    processes: Distributed
     curves: Curves
     save_every: int
 
     def __post_init__(self) -> None:
         self.network, self.settings = self.phase.network, self.phase.settings
-        self.parameters, self._clips = self.phase.parameters(), lru_cache(2)(self.phase.clips)
+        self.parameters, self._samples = self.phase.parameters(), lru_cache(2)(self.phase.samples)
         # Every gradient is a view of one buffer, which makes summing them over processes a single call.
         sizes = [parameter.numel() for parameter in self.parameters.values()]
         self.gradients = torch.zeros(sum(sizes), device=self.network.device)
@@ -124,7 +128,7 @@ class Loop:
         return summed
 
     def _losses(self, step: int) -> Iterator[Losses]:
-        batch = self._clips(step)
+        batch = self._samples(step)
         mine = self.processes.share(batch)
         passes = self.settings.accumulate or self.phase.passes(len(mine))
         for part in filter(None, (mine[start::passes] for start in range(passes))):
@@ -132,9 +136,9 @@ class Loop:
                 losses = self.phase.losses(part, batch)
             yield losses
         if step + 1 < self.settings.steps:  # The pictures load while a GPU works off its queue.
-            self.phase.prefetch(self.processes.share(self._clips(step + 1)))
+            self.phase.prefetch(self.processes.share(self._samples(step + 1)))
         if self.processes.is_main:
-            yield self.phase.box_losses(step)
+            yield self.phase.losses_without_pictures(step)
 
     def _precision(self) -> torch.autocast:
         device, precision = self.network.device, self.phase.config.precision
@@ -150,7 +154,7 @@ class Loop:
         record: dict[str, Any] = {"phase": self.phase.name, "step": state.step, "score": score, "val": scores}
         state.history.append(record)
         self.curves.add(self.phase.name, state.step, {"val": score})
-        if state.best_score is None or score >= state.best_score:
+        if state.best_score is None or score >= state.best_score - TIE:
             state.best_score = score
             state.best = {name: value.detach().to("cpu", copy=True) for name, value in self.parameters.items()}
         if self.processes.is_main:

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rtaformer.config import LossConfig
-from rtaformer.model.geometry import generalised_iou, take
-from rtaformer.model.tensors import Prediction
+from rtaformer.core.config import LossConfig
+from rtaformer.core.vocabulary import Vocabulary
+from rtaformer.modeling.geometry import generalised_iou, take
+from rtaformer.modeling.pairs.source import PairSource
+from rtaformer.modeling.tensors import Prediction
 from rtaformer.training.matcher import Match
 from rtaformer.training.targets import Targets
-from rtaformer.vocabulary import Vocabulary
 
 Losses = dict[str, Tensor]
 
@@ -37,41 +38,39 @@ def predicate_loss(
     return total
 
 
-def detection_losses(
-    prediction: Prediction, targets: Targets, match: Match, whole: Targets, config: LossConfig
-) -> Losses:
-    frames, queries, classes = prediction.object_logits.shape
+def class_loss(logits: Tensor, targets: Targets, match: Match, whole: Targets, no_object: float) -> Tensor:
+    """An unmatched query should say "no object", and counts for this much."""
+    frames, queries, classes = logits.shape
     pairs = whole.real.sum()
     # Padding is scattered to a spare column, which is then dropped.
     wanted = targets.objects.new_full((frames, queries + 1), classes - 1)
     wanted = wanted.scatter(1, torch.where(match.matched, match.query, queries), targets.objects)[:, :-1]
-    each = functional.cross_entropy(prediction.object_logits.float().transpose(1, 2), wanted, reduction="none")
-    weights = torch.where(wanted == classes - 1, config.no_object, 1.0)
-    total_weight = pairs + config.no_object * (len(whole.real) * queries - pairs).clamp(min=0)
+    each = functional.cross_entropy(logits.float().transpose(1, 2), wanted, reduction="none")
+    weights = torch.where(wanted == classes - 1, no_object, 1.0)
+    total_weight = pairs + no_object * (len(whole.real) * queries - pairs).clamp(min=0)
+    return (each * weights).sum() / total_weight.clamp(min=1e-9)
 
+
+def box_losses(prediction: Prediction, targets: Targets, match: Match, whole: Targets, config: LossConfig) -> Losses:
     found = torch.stack(
         [take(prediction.subject_boxes, match.query), take(prediction.object_boxes, match.query)]
     ).float()
     true = torch.stack([targets.subject_boxes, targets.object_boxes])
-    share = match.matched / pairs.clamp(min=1)
+    share = match.matched / whole.real.sum().clamp(min=1)
     return {
-        "object": config.object * (each * weights).sum() / total_weight,
         "box": config.box * ((found - true).abs().sum(-1) * share).sum(),
         "giou": config.giou * ((1 - generalised_iou(found, true)) * share).sum(),
     }
 
 
 def set_losses(
-    prediction: Prediction,
-    targets: Targets,
-    match: Match,
-    whole: Targets,
-    vocabulary: Vocabulary,
-    config: LossConfig,
-    frozen: bool = False,
+    prediction: Prediction, targets: Targets, match: Match, whole: Targets, source: PairSource, config: LossConfig
 ) -> Losses:
-    """Predicates are learned on matched queries only. `frozen` boxes and classes have no loss."""
-    logits = take(prediction.predicate_logits, match.query)
+    """Predicates are learned on matched queries only. What the source does not learn has no loss."""
+    logits, vocabulary = take(prediction.predicate_logits, match.query), source.config.vocabulary
     predicate = predicate_loss(logits, targets, match.matched, whole, vocabulary, config.focal_gamma)
-    detection = {} if frozen else detection_losses(prediction, targets, match, whole, config)
-    return {"predicate": config.predicate * predicate, **detection}
+    losses = {"predicate": config.predicate * predicate}
+    if source.learns_classes:
+        no_object = config.no_object if source.learns_boxes else 0.0  # A given pair is there, be it labelled or not.
+        losses["object"] = config.object * class_loss(prediction.object_logits, targets, match, whole, no_object)
+    return losses | (box_losses(prediction, targets, match, whole, config) if source.learns_boxes else {})

@@ -7,12 +7,13 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from rtaformer.config import LossConfig
-from rtaformer.model.geometry import generalised_iou, iou, take
-from rtaformer.model.layers import product
-from rtaformer.model.tensors import Prediction, Tensors, predicate_probabilities
+from rtaformer.core.config import LossConfig
+from rtaformer.core.vocabulary import Vocabulary
+from rtaformer.modeling.geometry import generalised_iou, iou, take
+from rtaformer.modeling.layers import product
+from rtaformer.modeling.pairs.source import PairSource
+from rtaformer.modeling.tensors import Prediction, Tensors, predicate_probabilities
 from rtaformer.training.targets import Targets
-from rtaformer.vocabulary import Vocabulary
 
 FROZEN_IOU = 0.4
 
@@ -42,15 +43,14 @@ def costs(prediction: Prediction, targets: Targets, vocabulary: Vocabulary, conf
 
 
 @torch.no_grad()
-def match(
-    prediction: Prediction, targets: Targets, vocabulary: Vocabulary, config: LossConfig, frozen: bool = False
-) -> Match:
-    """With `frozen` boxes, a pair that the detector missed stays unmatched: no query can learn to find it."""
-    cost = costs(prediction, targets, vocabulary, config)
+def match(prediction: Prediction, targets: Targets, source: PairSource, config: LossConfig) -> Match:
+    """What a source cannot learn, a query must have right already. So a pair that a detector missed stays unmatched."""
+    cost = costs(prediction, targets, source.config.vocabulary, config)
     allowed = torch.ones_like(cost, dtype=torch.bool)
-    if frozen:
+    if not source.learns_boxes:
         allowed &= iou(prediction.subject_boxes[:, None], targets.subject_boxes[:, :, None]) > FROZEN_IOU
         allowed &= iou(prediction.object_boxes[:, None], targets.object_boxes[:, :, None]) > FROZEN_IOU
+    if not source.learns_classes:
         allowed &= prediction.object_logits[..., :-1].argmax(-1)[:, None] == targets.objects[..., None]
     # A NaN is left for the loss to report.
     table = torch.where(allowed, cost.nan_to_num(1e4, 1e4, 1e4), 1e4).cpu().numpy()

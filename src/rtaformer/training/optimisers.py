@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from rtaformer.config import PhaseConfig
+from rtaformer.core.config import PhaseConfig
 
 MOMENTUM = 0.95
 SMALLEST_MATRIX = 64

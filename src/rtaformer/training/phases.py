@@ -1,4 +1,4 @@
-"""What each phase trains, on which clips, with which losses. `loop.py` runs either."""
+"""What each phase trains, on which samples, with which losses. `loop.py` runs either."""
 
 import math
 from abc import ABC, abstractmethod
@@ -8,17 +8,18 @@ import numpy as np
 import torch
 from torch import nn
 
-from rtaformer.config import PhaseConfig, TrainConfig
-from rtaformer.graph import SceneGraph
-from rtaformer.model.tensors import Prediction, Queries
-from rtaformer.model.window import REFERENCES, Window, candidates
-from rtaformer.training import alignment
-from rtaformer.training.changes import change_loss, changes
-from rtaformer.training.corpus import Clip, Order, Video, videos
-from rtaformer.training.frames import Frames, Parse, Shot
+from rtaformer.core.config import PhaseConfig, TrainConfig
+from rtaformer.core.graph import SceneGraph
+from rtaformer.core.window import REFERENCES, Window, candidates
+from rtaformer.modeling.layers import learned
+from rtaformer.modeling.tensors import Prediction, Queries
+from rtaformer.training.change_loss import change_loss, changes
+from rtaformer.training.corpus import Order, Sample, Video, videos
+from rtaformer.training.frames import Frames, Parse, ViewedFrame
 from rtaformer.training.losses import Losses, set_losses
 from rtaformer.training.matcher import Match, match
-from rtaformer.training.prior import PriorLessons
+from rtaformer.training.prior_loss import PriorLoss
+from rtaformer.training.ssia import positives, ssia
 from rtaformer.training.targets import Targets
 from rtaformer.training.views import View
 
@@ -26,8 +27,8 @@ GPU_TOKENS, CPU_TOKENS = 32_768, 5_000
 """Patches a pass. The CPU has no fused attention with dropout, and keeps every attention map."""
 
 
-def _shots(clips: Sequence[Clip]) -> list[Shot]:
-    return [(clip.video[frame], clip.view) for clip in clips for frame in clip.frames]
+def _frames(samples: Sequence[Sample]) -> list[ViewedFrame]:
+    return [(sample.video[frame], sample.view) for sample in samples for frame in sample.frames]
 
 
 class Phase(ABC):
@@ -43,41 +44,37 @@ class Phase(ABC):
         self.keys = [key for of_set in keys for key in of_set]
         self.order = Order([len(of_set) for of_set in keys], (config.seed, self.number)) if self.keys else None
 
-    def clips(self, step: int) -> list[Clip]:
+    def samples(self, step: int) -> list[Sample]:
         """The step's whole batch. It depends on nothing but the seed and the step."""
         random = np.random.default_rng([self.config.seed, 4 + self.number, step])
-        clips = []
+        samples = []
         for index in self.order.batch(step, min(self.settings.batch, len(self.keys))) if self.order else []:
             video, key = self.keys[index]
             number = int(random.integers(self.settings.views or 2**31))
             view = View.numbered(video[0].video, number, self.config.augment)
-            clips.append(Clip(video, self.choose_frames(key, len(video), random), view))
-        return clips
+            samples.append(Sample(video, self.choose_frames(key, len(video), random), view))
+        return samples
 
-    def cache_entries(self, frames_per_clip: int) -> int:
+    def cache_entries(self, frames_per_sample: int) -> int:
         return min(
-            len(self.keys) * (self.settings.views or 0), self.settings.steps * self.settings.batch * frames_per_clip
+            len(self.keys) * (self.settings.views or 0), self.settings.steps * self.settings.batch * frames_per_sample
         )
 
     def targets(self, labels: Sequence[SceneGraph]) -> Targets:
         return Targets.of(labels).to(self.network.device)
 
     def set_losses(self, prediction: Prediction, targets: Targets, whole: Targets) -> tuple[Losses, Match]:
-        model = self.network.config
-        found = match(prediction, targets, model.vocabulary, self.config.loss, model.borrows_detector)
-        return set_losses(
-            prediction, targets, found, whole, model.vocabulary, self.config.loss, model.borrows_detector
-        ), found
+        found = match(prediction, targets, self.network.pairs, self.config.loss)
+        return set_losses(prediction, targets, found, whole, self.network.pairs, self.config.loss), found
 
-    def passes(self, clips: int) -> int:
-        """Into how many parts to split this many clips, for their activations to fit in memory."""
+    def passes(self, samples: int) -> int:
+        """Into how many parts to split this many samples, for their activations to fit in memory."""
         return 1
 
-    def prefetch(self, clips: Sequence[Clip]) -> None:  # noqa: B027
-        """These clips are next."""
+    def prefetch(self, samples: Sequence[Sample]) -> None:  # noqa: B027
+        """These samples are next."""
 
-    def box_losses(self, step: int) -> Losses:
-        """The step's losses that need no pictures."""
+    def losses_without_pictures(self, step: int) -> Losses:
         return {}
 
     @abstractmethod
@@ -90,7 +87,7 @@ class Phase(ABC):
     def choose_frames(self, key: int, count: int, random: np.random.Generator) -> list[int]: ...
 
     @abstractmethod
-    def losses(self, part: Sequence[Clip], batch: Sequence[Clip]) -> Losses:
+    def losses(self, part: Sequence[Sample], batch: Sequence[Sample]) -> Losses:
         """This part's share of the batch's losses."""
 
     @abstractmethod
@@ -105,16 +102,15 @@ class SpatialPhase(Phase):
     def __init__(self, frames: Frames, sets: Sequence[Sequence[SceneGraph]], config: TrainConfig) -> None:
         super().__init__(frames, sets, config)
         self.starts_trained = config.fine_tunes and self.settings.steps > 0
-        self.lessons = PriorLessons(self.network, sets, config) if self.network.prior else None
-        if self.network.config.borrows_detector and not self.network.config.spatial.relation_layers:
+        prior = self.network.pairs.prior
+        self.prior_loss = PriorLoss(prior, sets, config) if prior else None
+        if prior and len(self.parameters()) == len(learned(prior)):
             self.order = None  # Nothing that is trained reads a picture.
         if self.order and frames.feature_cache:
             frames.feature_cache.reserve(self.keys[0][0][0], self.cache_entries(2))
 
     def parameters(self) -> dict[str, nn.Parameter]:
-        return {
-            name: value for name, value in self.network.own_parameters().items() if not name.startswith("temporal.")
-        }
+        return {name: value for name, value in learned(self.network).items() if not name.startswith("temporal.")}
 
     def train_mode(self) -> None:
         self.network.train()
@@ -122,41 +118,40 @@ class SpatialPhase(Phase):
     def choose_frames(self, key: int, count: int, random: np.random.Generator) -> list[int]:
         return [key, key - 1] if key else [key]
 
-    def passes(self, clips: int) -> int:
-        model = self.network.config
-        tokens = 2 * clips * math.prod(model.picture.size) / (32 if model.borrows_detector else 14) ** 2
+    def passes(self, samples: int) -> int:
+        tokens = 2 * samples * math.prod(self.network.config.picture.size) / self.network.backbone.stride**2
         return math.ceil(tokens / (GPU_TOKENS if self.network.device.type == "cuda" else CPU_TOKENS))
 
-    def prefetch(self, clips: Sequence[Clip]) -> None:
-        self.frames.prefetch(_shots(clips))
+    def prefetch(self, samples: Sequence[Sample]) -> None:
+        self.frames.prefetch(_frames(samples))
 
-    def box_losses(self, step: int) -> Losses:
-        return self.lessons.losses(step) if self.lessons else {}
+    def losses_without_pictures(self, step: int) -> Losses:
+        return self.prior_loss(step) if self.prior_loss else {}
 
-    def losses(self, part: Sequence[Clip], batch: Sequence[Clip]) -> Losses:
-        shots = _shots(part)
-        layers = self.network.read(self.frames.features(shots), every_layer=True)
+    def losses(self, part: Sequence[Sample], batch: Sequence[Sample]) -> Losses:
+        frames = _frames(part)
+        layers = self.frames.decode(frames, every_layer=True)
         targets, whole = self._every_label(part), self._every_label(batch)
         # Each layer is matched and scored as if it were more frames, so the auxiliary losses add up.
         repeated = Targets.join([targets] * len(layers), torch.cat)
         losses, found = self.set_losses(Queries.join(layers, torch.cat), repeated, whole)
-        if self.config.loss.ssia and not self.network.config.borrows_detector:
+        if self.config.loss.ssia and self.network.pairs.learns_boxes:
             keys, anchors = self._anchors(part, targets)
-            found, pair = found[-len(shots) :][keys], layers[-1].pair
-            total = alignment.ssia(
+            found, pair = found[-len(frames) :][keys], layers[-1].pair
+            total = ssia(
                 pair[keys + 1], pair[keys], found.query, anchors & found.matched, self.config.loss.ssia_temperature
             )
             losses["ssia"] = self.config.loss.ssia * total / self._anchors(batch, whole)[1].sum().clamp(min=1)
         return losses
 
-    def _every_label(self, clips: Sequence[Clip]) -> Targets:
-        return self.targets([clip.label(which) for clip in clips for which in range(len(clip.frames))])
+    def _every_label(self, samples: Sequence[Sample]) -> Targets:
+        return self.targets([sample.label(which) for sample in samples for which in range(len(sample.frames))])
 
-    def _anchors(self, clips: Sequence[Clip], targets: Targets) -> tuple[torch.Tensor, torch.Tensor]:
+    def _anchors(self, samples: Sequence[Sample], targets: Targets) -> tuple[torch.Tensor, torch.Tensor]:
         """The rows of the key frames that have a frame before them (in the next row), and their positives."""
-        lengths = np.array([len(clip.frames) for clip in clips])
+        lengths = np.array([len(sample.frames) for sample in samples])
         keys = torch.from_numpy((lengths.cumsum() - lengths)[lengths == 2]).to(self.network.device)
-        return keys, alignment.positives(targets[keys + 1], targets[keys], self.config.loss.ssia_iou)
+        return keys, positives(targets[keys + 1], targets[keys], self.config.loss.ssia_iou)
 
     def predict(self, video: Video) -> Iterator[Prediction]:
         return (self.frames.parse(graph, View()) for graph in video)
@@ -179,7 +174,7 @@ class TemporalPhase(Phase):
             self.parse = cache.get
 
     def parameters(self) -> dict[str, nn.Parameter]:
-        return dict(self.temporal.named_parameters("temporal"))
+        return learned(self.temporal, "temporal")
 
     def train_mode(self) -> None:
         self.network.eval()
@@ -189,14 +184,17 @@ class TemporalPhase(Phase):
         near = candidates(key, count, self.temporal.config)
         return [key, *sorted(random.choice(near, REFERENCES, replace=len(near) < REFERENCES).tolist())]
 
-    def losses(self, part: Sequence[Clip], batch: Sequence[Clip]) -> Losses:
-        refined = self.network.refine(Window.cat([self.frames.window(clip, self.parse) for clip in part]))
-        targets, whole = (self.targets([clip.label() for clip in clips]) for clips in (part, batch))
+    def losses(self, part: Sequence[Sample], batch: Sequence[Sample]) -> Losses:
+        refined = self.frames.refine([self._window(sample) for sample in part])
+        targets, whole = (self.targets([sample.label() for sample in samples]) for samples in (part, batch))
         losses, found = self.set_losses(refined, targets, whole)
         if refined.change_logits is not None:
-            truth, all_truth = (changes(clips).to(self.network.device) for clips in (part, batch))
+            truth, all_truth = (changes(samples).to(self.network.device) for samples in (part, batch))
             losses["change"] = self.config.loss.change * change_loss(refined.change_logits, found, truth, all_truth)
         return losses
 
+    def _window(self, sample: Sample) -> Window[Queries]:
+        return Window.gather(sample.frames, lambda frame: self.parse(sample.video[frame], sample.view))
+
     def predict(self, video: Video) -> Iterator[Prediction]:
-        return self.frames.refine(video, self.parse)
+        return self.frames.predict(video, self.parse)

@@ -7,19 +7,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from safetensors import safe_open
-from safetensors.torch import save
 from torch import Tensor
 
-from rtaformer.checkpoint import read_tensors
-from rtaformer.config import Recipe
-from rtaformer.errors import InputError, located
-from rtaformer.files import parse_json, read_settings, read_versioned, write_bytes, write_json
-from rtaformer.outputs.claims import Claim, Origin, claim
-from rtaformer.outputs.scratch import atomic, flush
+from rtaformer.core.config import Recipe
+from rtaformer.core.errors import InputError, located
+from rtaformer.core.schema import parse_json
+from rtaformer.io.files import read_settings, read_versioned, write_json
+from rtaformer.io.migrations import FORMAT, upgrade_model
+from rtaformer.io.outputs.claims import Claim, Origin, claim
+from rtaformer.io.outputs.scratch import atomic, flush
+from rtaformer.modeling.checkpoint import read_tensors, write_tensors
 from rtaformer.training.cache import clear
-
-FORMAT = 1
 
 
 @dataclass
@@ -69,7 +67,8 @@ class Run:
 
     def description(self) -> dict[str, Any]:
         with located(self.record):
-            stored = read_versioned(self.record, FORMAT, "run")
+            version, stored = read_versioned(self.record, FORMAT, "run")
+            upgrade_model(stored.get("model"), version)
             # Through the schema, so that settings added since the run began take their defaults.
             data = stored.pop("data", None)
             return Recipe.from_data(stored).model_dump(mode="json") | {"data": data}
@@ -91,24 +90,19 @@ class Run:
             raise
 
     def save(self, state: State) -> None:
-        tensors = {
-            f"{group}/{name}": value.detach().cpu().contiguous()
-            for group in _GROUPS
-            for name, value in getattr(state, group).items()
-        }
+        tensors = {f"{group}/{name}": value for group in _GROUPS for name, value in getattr(state, group).items()}
         numbers = {name: value for name, value in vars(state).items() if name not in _GROUPS}
         with atomic(self.checkpoint) as draft:
-            write_bytes(draft, save(tensors, {"state": json.dumps(numbers)}))
+            write_tensors(draft, tensors, state=json.dumps(numbers))
             flush(draft)
 
     def load(self) -> State:
         if not self.checkpoint.exists():
             return State()
-        tensors = read_tensors(self.checkpoint)
-        with safe_open(self.checkpoint, "pt") as file:
-            if "state" not in (file.metadata() or {}):
-                raise InputError(f"{self.checkpoint} is not a run's checkpoint")
-            state = State(**json.loads(file.metadata()["state"]))
+        tensors, metadata = read_tensors(self.checkpoint)
+        if "state" not in metadata:
+            raise InputError(f"{self.checkpoint} is not a run's checkpoint")
+        state = State(**json.loads(metadata["state"]))
         for key, value in tensors.items():
             group, name = key.split("/", 1)
             getattr(state, group)[name] = value.clone()

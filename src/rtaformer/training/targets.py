@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rtaformer.graph import SceneGraph
-from rtaformer.model.geometry import from_corners
-from rtaformer.model.tensors import Tensors
+from rtaformer.core.graph import SceneGraph
+from rtaformer.modeling.geometry import from_corners
+from rtaformer.modeling.tensors import Tensors
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Targets(Tensors):
         aspect = np.ones(len(labels), np.float32)
         for row, label in enumerate(labels):
             pairs = np.s_[row, : len(label)]
-            corners = np.stack([label.subject_boxes, label.object_boxes])
+            corners = label.pair_boxes.swapaxes(0, 1)
             # Only the prior sees a line with no size, and any square that holds its boxes will do for that.
             width, height = label.size or (corners.max(initial=1),) * 2
             boxes[:, row, : len(label)] = corners / (width, height, width, height)

@@ -7,16 +7,17 @@ from typing import Any
 
 import torch
 
-from rtaformer.checkpoint import save_model
-from rtaformer.config import ModelConfig, Recipe
-from rtaformer.errors import InputError
-from rtaformer.files import write_json
-from rtaformer.graph import SceneGraph
-from rtaformer.model.coco import class_map
-from rtaformer.model.network import Network
-from rtaformer.model.pretrained import borrow
-from rtaformer.processes import Processes
-from rtaformer.progress import console
+from rtaformer.core.config import Recipe
+from rtaformer.core.errors import InputError
+from rtaformer.core.graph import SceneGraph
+from rtaformer.core.units import Units
+from rtaformer.io.distributed import Distributed
+from rtaformer.io.files import write_json
+from rtaformer.io.progress import console
+from rtaformer.modeling.checkpoint import save_model
+from rtaformer.modeling.devices import choose_device
+from rtaformer.modeling.network import Network
+from rtaformer.modeling.pretrained import load_pretrained
 from rtaformer.training.cache import clear
 from rtaformer.training.card import model_card
 from rtaformer.training.corpus import Corpus, Video, videos
@@ -24,9 +25,9 @@ from rtaformer.training.curves import Curves
 from rtaformer.training.frames import Frames
 from rtaformer.training.loop import Loop
 from rtaformer.training.phases import SpatialPhase, TemporalPhase
+from rtaformer.training.resolve import resolve, unlearnable
 from rtaformer.training.run import Run, State
 from rtaformer.training.start import first_weights
-from rtaformer.units import Units
 
 
 def train(
@@ -39,17 +40,19 @@ def train(
     device: str | None = None,
 ) -> Path:
     """Train both phases, or go on from where `out` stopped. Returns the finished model's folder."""
-    corpus, run, processes = Corpus(data), Run(out), Processes(device)
-    recipe = resolve(recipe, corpus)
+    corpus, run, processes = Corpus(data), Run(out), Distributed(device)
+    chosen = choose_device(processes.device)
+    recipe = resolve(recipe, corpus, run)
     description = recipe.model_dump(mode="json") | {"data": [data_set.digest for data_set in corpus.sets]}
     results = run.claim(description)
     if run.model.exists():
         return run.model
-    if (note := _unlearnable(recipe.model, corpus)) and processes.is_main:
-        console.print(note)
 
     torch.manual_seed(recipe.train.seed)
-    network = borrow(Network(recipe.model)).to(processes.device)
+    network = Network(recipe.model)
+    if (note := unlearnable(network.pairs, corpus)) and processes.is_main:
+        console.print(note)
+    network = load_pretrained(network).to(chosen)
     if recipe.train.compile:
         network.compile_parts()
     frames = Frames(network, cache or run.cache, cache_features=recipe.train.spatial.views is not None)
@@ -100,36 +103,3 @@ def _prepare(frames: Frames, lines: Sequence[SceneGraph], path: Path) -> list[Sc
     if (units := Units(sized)).sure and any(line.size for line in sized):
         raise InputError(f"{path}: {units.cause()}")
     return sized
-
-
-def resolve(recipe: Recipe, corpus: Corpus) -> Recipe:
-    """Fill in what the data decides."""
-    given = recipe.model.model_fields_set
-    if "vocabulary" in given and recipe.model.vocabulary != corpus.vocabulary:
-        raise InputError("model.vocabulary differs from the data's; put it in the data set's vocabulary.json")
-    model: dict[str, Any] = recipe.model.model_dump() | {"vocabulary": corpus.vocabulary}
-    if "interval" not in given:
-        model["interval"] = corpus.interval() or recipe.model.interval
-    if Path(recipe.model.backbone.id).is_dir():
-        model["backbone"]["id"] = str(Path(recipe.model.backbone.id).resolve())
-    return Recipe(model=ModelConfig.from_data(model), train=recipe.train)
-
-
-def _unlearnable(model: ModelConfig, corpus: Corpus) -> str | None:
-    """What part of the data this model cannot learn from. Raises if that is all of it."""
-    lines = [line for data_set in corpus.sets for line in data_set.train]
-    if model.borrows_detector:
-        assert model.prior
-        names, ground = model.vocabulary.objects, model.vocabulary.object_names.find(model.prior.ground or "")
-        labelled, known = {int(index) for line in lines for index in line.objects}, class_map(model.vocabulary).any(0)
-        unseen = [names[index] for index in sorted(labelled) if not known[index] and index != ground]
-        message = f"this model's detector is frozen, and will never find {', '.join(unseen)}"
-        if unseen and len(unseen) == len(labelled):
-            raise InputError(f"{message}; name objects as COCO does, or train rtaformer-s")
-        return f"Note: {message}." if unseen else None
-    boxes_only = sum(line.source is None for line in lines)
-    if boxes_only == len(lines):
-        raise InputError("no training line has a source, and this model learns to detect from pictures")
-    if boxes_only and not model.prior:
-        return f"Note: {boxes_only} lines have no source, and this model has no pair prior to learn from them."
-    return None

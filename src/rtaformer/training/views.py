@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from PIL import Image, ImageEnhance
 
-from rtaformer.boxes import Bools, Floats, area, clip
-from rtaformer.config import AugmentConfig
-from rtaformer.graph import SceneGraph
+from rtaformer.core.boxes import Floats, area, clip
+from rtaformer.core.config import AugmentConfig
+from rtaformer.core.graph import SceneGraph
 
 VISIBLE, LARGE = 0.35, 0.06
 """A cropped box stays if this share of it is left, or if what is left fills this share of the view."""
@@ -52,15 +52,10 @@ class View:
         left, top, right, bottom = self._window(label.size)
         size = right - left, bottom - top
 
-        def move(boxes: Floats) -> tuple[Floats, Bools]:
+        def move(boxes: Floats) -> Floats:
             moved = clip(boxes - (left, top, left, top), size)
-            visible = area(moved) > np.minimum(
-                VISIBLE * area(clip(boxes, label.size or size)), LARGE * size[0] * size[1]
-            )
-            if self.flip:
-                moved = moved[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (size[0], 0, size[0], 0)
-            return moved, visible
+            return moved[..., [2, 1, 0, 3]] * (-1, 1, -1, 1) + (size[0], 0, size[0], 0) if self.flip else moved
 
-        (subjects, subject_visible), (objects, object_visible) = (move(label.subject_boxes), move(label.object_boxes))
-        moved = replace(label, size=size, subject_boxes=subjects, object_boxes=objects)
-        return moved.select(subject_visible & object_visible)
+        moved = replace(label.map_boxes(move), size=size)
+        least = np.minimum(VISIBLE * area(clip(label.pair_boxes, label.size)), LARGE * size[0] * size[1])
+        return moved.select(np.flatnonzero((area(moved.pair_boxes) > least).all(1)))

@@ -1,0 +1,1 @@
+"""What every other layer shares: graphs, vocabularies, settings and errors. It reads no file."""

@@ -1,0 +1,81 @@
+"""From the arrays that `parse` and `refine` give to a scene graph."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rtaformer.core.boxes import Floats, clip, to_corners
+from rtaformer.core.config import ModelConfig
+from rtaformer.core.graph import SceneGraph, Signals
+from rtaformer.core.preprocess import Arrays, Given
+
+Packed = NDArray[np.float32]
+"""[..., Q, W] a parsed frame's queries, with their parts side by side as `query_layout` has them."""
+
+
+def query_layout(config: ModelConfig) -> dict[str, int]:
+    """Each part's width. Exports depend on this order."""
+    predicates, width = len(config.vocabulary.predicates), config.spatial.width
+    return {
+        "subject_boxes": 4,
+        "object_boxes": 4,
+        "object_logits": len(config.vocabulary.objects) + 1,
+        "predicate_logits": predicates,
+        "pair": width,
+        "relation": width,
+        "prior_logits": predicates,
+    }
+
+
+def unpack(queries: Packed, config: ModelConfig) -> Arrays:
+    layout = query_layout(config)
+    return dict(zip(layout, np.split(queries, np.cumsum([*layout.values()])[:-1], -1), strict=True))
+
+
+def to_graph(
+    outputs: Arrays, config: ModelConfig, size: tuple[int, int], given: Given | None = None, **frame: Any
+) -> SceneGraph:
+    """One frame's outputs [Q, ...] in pixels of a picture of this size. `frame` says which frame it is."""
+    vocabulary, count = config.vocabulary, len(given.ends) if given else config.spatial.queries
+    outputs = {name: value[:count] for name, value in outputs.items()}
+    # As in OED, "no object" takes its share and never wins.
+    objects = _softmax(outputs["object_logits"])[:, :-1]
+    scores, classes = objects.max(1), np.stack([np.full(count, vocabulary.subject_class), objects.argmax(1)], 1)
+    if given:
+        boxes, entity_ids = given.entities.boxes[given.ends], given.entities.ids[given.ends]
+        if config.task.gives_classes:
+            scores, classes = np.ones(count), given.entities.classes[given.ends]
+    else:
+        found = np.stack([outputs["subject_boxes"], outputs["object_boxes"]], 1)
+        boxes, entity_ids = clip(to_corners(found).astype(float) * (size * 2), size), None
+    predicates = [
+        (_softmax if family.exclusive else _sigmoid)(outputs["predicate_logits"][:, span])
+        for family, span in zip(vocabulary.families, vocabulary.spans, strict=True)
+    ]
+    return SceneGraph.from_pairs(
+        vocabulary,
+        classes,
+        boxes,
+        entity_ids,
+        size=size,
+        scores=scores,
+        predicates=np.hstack(predicates),
+        labelled=np.ones((count, len(vocabulary.families)), bool),
+        signals=_signals(outputs) if "rho" in outputs else None,
+        **frame,
+    )
+
+
+def _signals(outputs: Arrays) -> Signals:
+    change = _sigmoid(outputs["change_logits"]) if "change_logits" in outputs else None
+    return Signals(outputs["previous"], outputs["rho"], outputs["trust"], change)
+
+
+def _softmax(logits: NDArray[np.float32]) -> Floats:
+    powers = np.exp(logits.astype(float) - logits.max(1, keepdims=True))
+    return powers / powers.sum(1, keepdims=True)
+
+
+def _sigmoid(logits: NDArray[np.float32]) -> Floats:
+    return np.exp(-np.logaddexp(0, -logits.astype(float)))

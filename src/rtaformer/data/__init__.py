@@ -1,1 +1,0 @@
-"""Label and prediction files, and the pictures that they name."""

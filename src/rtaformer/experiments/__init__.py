@@ -1,0 +1,1 @@
+"""The ablations and the benchmark."""

@@ -1,0 +1,120 @@
+"""Where one key frame's time and arithmetic go."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from rtaformer.core.config import ModelConfig
+from rtaformer.core.graph import THRESHOLD
+from rtaformer.core.postprocess import Packed, to_graph
+from rtaformer.core.preprocess import Arrays, to_pixels
+from rtaformer.core.window import Window, stacked
+from rtaformer.io.inputs import Input
+from rtaformer.io.lines import format_line
+from rtaformer.io.sampler import Sampler
+from rtaformer.modeling.engine import TorchEngine
+from rtaformer.modeling.network import Network
+from rtaformer.modeling.tensors import Queries
+from rtaformer.modeling.transformer import Encoder
+from rtaformer.runtime.engines import Engine
+from rtaformer.runtime.tracking.identities import Identities
+from rtaformer.runtime.tracking.tracker import Tracker
+
+
+def now(device: str) -> float:
+    """Seconds, once the device has done all that it was given."""
+    if device != "cpu":
+        torch.accelerator.synchronize(torch.device(device))
+    return time.perf_counter()
+
+
+def timed(work: Callable[[], Any], device: str) -> float:
+    start = now(device)
+    work()
+    return now(device) - start
+
+
+class Stopwatch:
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self.seconds: dict[str, float] = defaultdict(float)
+
+    @contextmanager
+    def __call__(self, stage: str) -> Iterator[None]:
+        start = now(self.device)
+        yield
+        self.seconds[stage] += now(self.device) - start
+
+    @contextmanager
+    def inside(self, stages: Mapping[str, torch.nn.Module]) -> Iterator[None]:
+        def mark(stage: str, sign: int) -> Callable[..., None]:
+            return lambda *_: self.seconds.update({stage: self.seconds[stage] + sign * now(self.device)})
+
+        hooks = [module.register_forward_pre_hook(mark(stage, -1)) for stage, module in stages.items()]
+        hooks += [module.register_forward_hook(mark(stage, 1)) for stage, module in stages.items()]
+        yield
+        for hook in hooks:
+            hook.remove()
+
+
+def sampled_pictures(video: Input, interval: float, count: int) -> list[Image.Image]:
+    sampler, pictures = Sampler(interval), []
+    for frame in video.frames(needs_clock=False):
+        if sampler.wants(frame):
+            pictures.append(frame.picture())
+        if len(pictures) == count:
+            break
+    return pictures
+
+
+def refine_one(engine: Engine, frames: Sequence[int], parsed: Callable[[int], Packed]) -> Arrays:
+    refined = engine.refine(*stacked([Window.gather(frames, parsed)], np.stack))
+    return {name: value[0] for name, value in refined.items()}
+
+
+def stage_times(engine: Engine, video: Input, count: int) -> dict[str, float]:
+    """Milliseconds a key frame, one stage after another. Only PyTorch can be timed inside `parse`."""
+    watch, config, tracker = Stopwatch(engine.device), engine.config, Tracker(THRESHOLD)
+    with watch("decode"):
+        pictures = sampled_pictures(video, config.interval, count)
+    identities, parts = Identities(), {}
+    if isinstance(engine, TorchEngine):
+        (encoder,) = (module for module in engine.network.modules() if isinstance(module, Encoder))
+        parts = {"backbone": engine.network.backbone.model, "encoder": encoder}
+    with watch.inside(parts):
+        for index, picture in enumerate(pictures):
+            with watch("resize"):
+                inputs = to_pixels(picture, config)
+            with watch("parse"):
+                queries = engine.parse(inputs)
+            with watch("temporal"):
+                refined = refine_one(engine, [0, 0, 0], queries.__getitem__)
+            with watch("output"):
+                graph = to_graph(refined, config, picture.size, video="", frame=index, time=0.0)
+                graph = identities.assign(tracker.update(graph, index, graph), tracker.following)
+                format_line(graph.select(graph.distinct(THRESHOLD)))
+    if parts:
+        watch.seconds["decoders"] = watch.seconds["parse"] - sum(watch.seconds[stage] for stage in parts)
+    return {stage: 1000 * seconds / len(pictures) for stage, seconds in watch.seconds.items()}
+
+
+def gflops(config: ModelConfig, pictures: Sequence[Image.Image]) -> float:
+    """Of convolutions and matrix products, for one key frame; a multiply-add counts as two."""
+    network = Network(config).eval().requires_grad_(False)
+    network.backbone.to_empty(device="cpu")
+    for tensor in network.backbone.state_dict().values():
+        tensor.zero_()
+    # The counter does not see into the CPU's fused attention.
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        pixels, aspect = map(torch.from_numpy, to_pixels(pictures[0], config).values())
+        queries = network.parse(pixels, aspect)
+        network.refine(*stacked([Window.gather([0, 0, 0], queries.__getitem__)], Queries.join))
+    return counter.get_total_flops() / 1e9

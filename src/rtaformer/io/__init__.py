@@ -1,0 +1,1 @@
+"""Reading and writing: videos, pictures, label lines, recipes and model folders."""

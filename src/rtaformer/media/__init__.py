@@ -1,1 +1,0 @@
-"""The one way in for pictures and videos. Everything comes out as a viewer shows it: upright, in 8-bit RGB."""

@@ -1,0 +1,96 @@
+"""The frozen backbones. transformers takes seconds to import, so it is imported on use."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rtaformer.core.config import BackboneConfig, ModelConfig, SpatialConfig
+from rtaformer.modeling.layers import Pretrained
+from rtaformer.modeling.tensors import Features
+from rtaformer.modeling.transformer import AlreadyEncoded, Encoder
+
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def normalise(pixels: Tensor) -> Tensor:
+    channels = zip(pixels.unbind(1), MEAN, DEVIATION, strict=True)
+    return torch.stack([(channel / 255 - mean) / deviation for channel, mean, deviation in channels], 1)
+
+
+class Backbone(Pretrained):
+    model: Any
+    """From transformers."""
+    width: int
+    stride: int
+    """Pixels from one token to the next."""
+
+    def grid(self, pixels: Tensor) -> Tensor:
+        """RGB bytes [B, 3, H, W] to tokens [B, h, w, width]."""
+        raise NotImplementedError
+
+    def make_encoder(self, config: SpatialConfig) -> nn.Module:
+        """What is trained between this backbone and the decoders."""
+        return Encoder(self.width, config)
+
+    def forward(self, pixels: Tensor, aspect: Tensor) -> Features:
+        grid = self.grid(pixels)
+        frames, rows, columns, _ = grid.shape
+        axes = [torch.arange(1, count + 1, device=grid.device).float() / count for count in (rows, columns)]
+        places = torch.stack(torch.meshgrid(*axes, indexing="ij"), -1).flatten(0, 1).expand(frames, -1, -1)
+        return Features(grid.flatten(1, 2), places, aspect)
+
+
+class Dinov2(Backbone):
+    def __init__(self, config: BackboneConfig) -> None:
+        from transformers import Dinov2Config, Dinov2Model
+
+        super().__init__()
+        self.layers, self.stride = config.layers, config.multiple
+        self.width = config.width * max(1, len(self.layers))
+        self.model = Dinov2Model(
+            Dinov2Config(
+                hidden_size=config.width,
+                num_hidden_layers=config.depth,
+                num_attention_heads=config.width // 64,
+                image_size=518,
+            )
+        )
+
+    def grid(self, pixels: Tensor) -> Tensor:
+        out = self.model(normalise(pixels), output_hidden_states=bool(self.layers))
+        # The hidden states come without the final norm, and token 0 is the class token.
+        states = [self.model.layernorm(out.hidden_states[layer]) for layer in self.layers] or [out.last_hidden_state]
+        patches = torch.cat(states, -1)[:, 1:]
+        return patches.reshape(pixels.shape[0], pixels.shape[2] // self.stride, -1, self.width)
+
+
+class Detr(Backbone):
+    """Its ResNet-50 and its encoder."""
+
+    width, stride = 2048, 32
+
+    def __init__(self, config: SpatialConfig) -> None:
+        from transformers import ResNetConfig, ResNetModel
+
+        super().__init__()
+        self.model = ResNetModel(ResNetConfig())
+        self.encoder = Encoder(self.width, config)
+
+    def grid(self, pixels: Tensor) -> Tensor:
+        grid = self.model(normalise(pixels).contiguous(memory_format=torch.channels_last)).last_hidden_state
+        return grid.permute(0, 2, 3, 1)
+
+    def make_encoder(self, config: SpatialConfig) -> nn.Module:
+        return AlreadyEncoded()
+
+    def forward(self, pixels: Tensor, aspect: Tensor) -> Features:
+        features = super().forward(pixels, aspect)
+        return replace(features, tokens=self.encoder(features, padded=False).tokens)
+
+
+def empty_backbone(config: ModelConfig) -> Backbone:
+    """The backbone's shape, with no memory behind it until `load_pretrained` gives it weights."""
+    with torch.device("meta"):
+        return Dinov2(config.backbone) if config.backbone.kind == "dinov2" else Detr(config.spatial)

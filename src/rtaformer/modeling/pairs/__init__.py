@@ -1,0 +1,8 @@
+"""Where a network's subject-object pairs come from. `source.PairSource` is all that the rest of it knows."""
+
+from rtaformer.modeling.pairs.detected import DetectedSource
+from rtaformer.modeling.pairs.given import GivenSource
+from rtaformer.modeling.pairs.learned import LearnedSource
+from rtaformer.modeling.pairs.source import PairSource
+
+SOURCES: dict[str, type[PairSource]] = {"learned": LearnedSource, "detected": DetectedSource, "given": GivenSource}

@@ -1,0 +1,101 @@
+"""The library's front door."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rtaformer.core.config import ModelConfig
+from rtaformer.core.errors import InputError, PartlyRead, isolated
+from rtaformer.core.graph import THRESHOLD, SceneGraph, by_video
+from rtaformer.core.preprocess import Given
+from rtaformer.core.protocols import Task
+from rtaformer.datasets.sources import check_sources, read_with_neighbours
+from rtaformer.io.inputs import check_fps, find_inputs, named
+from rtaformer.io.model_store import find_model
+from rtaformer.runtime.engines import Engine
+from rtaformer.runtime.loading import load_engine
+from rtaformer.runtime.stream import Stream
+
+
+class Predictor:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    @classmethod
+    def load(cls, model: str | Path = "starter", device: str | None = None, *, eager: bool = False) -> "Predictor":
+        """A bundled model, a model, run or export folder, or a Hugging Face id; by default on CUDA, or else the CPU.
+
+        On the CPU a model is prepared for ONNX Runtime on first use, unless `eager` keeps it in PyTorch.
+        """
+        return cls(load_engine(find_model(model), device, eager))
+
+    @property
+    def config(self) -> ModelConfig:
+        return self.engine.config
+
+    def interval(self, fps: float | None = None) -> float:
+        """The seconds between sampled frames."""
+        check_fps(fps)
+        return 1 / fps if fps else self.config.interval
+
+    def stream(
+        self, video: str = "stream", *, fps: float | None = None, threshold: float = THRESHOLD, recheck: bool = True
+    ) -> Stream:
+        """The state of one live video. `fps` defaults to the model's rate; `threshold=0` keeps every query.
+
+        `recheck` parses an unsampled frame where only that can confirm an event. It alters no score.
+        """
+        self.config.check_task(Task.SGDET)
+        return self._stream(video, fps, threshold, recheck)
+
+    def _stream(self, video: str, fps: float | None, threshold: float, recheck: bool) -> Stream:
+        if not 0 <= threshold <= 1:
+            raise InputError(f"threshold must be from 0 to 1, not {threshold}")
+        return Stream(self.engine, video, self.interval(fps), threshold, recheck)
+
+    def predict(
+        self,
+        path: str | Path,
+        *,
+        fps: float | None = None,
+        threshold: float = THRESHOLD,
+        folder_fps: float | None = None,
+        recheck: bool = True,
+    ) -> Iterator[SceneGraph]:
+        """A graph for each sampled frame of a video, a picture or a folder of frames; lazily, in bounded memory.
+
+        `folder_fps` is the rate at which a folder's pictures were taken; without it, all are sampled.
+        A folder's videos come one after another, each under its own `graph.video`.
+        A damaged input gives every frame that can be read, and then raises `PartlyRead`.
+        """
+        check_fps(folder_fps)
+        runs = {}
+        for name, one in named(find_inputs(Path(path))):
+            stream = self.stream(name, fps=fps, threshold=threshold, recheck=recheck)
+            runs[one.path] = stream.run(stream.sample(one.frames(folder_fps)))
+        return _in_turn(runs) if len(runs) > 1 else next(iter(runs.values()))
+
+    def predict_labelled(
+        self, labels: Iterable[SceneGraph], *, threshold: float = 0.0, recheck: bool = True, task: str = Task.SGDET
+    ) -> Iterator[SceneGraph]:
+        """A graph for exactly these frames. As in the peers, a frame's references are the labelled ones.
+
+        With the `task` sgcls the model is given the labels' boxes, and with predcls their classes too.
+        """
+        self.config.check_task(task)
+        videos = by_video(labels)
+        check_sources(label for video in videos.values() for label in video)
+        for name, video in videos.items():
+            stream = self._stream(name, None, threshold, recheck)
+            yield from stream.run(
+                stream.take(picture, label.frame, label.time, sides, Given.of(label, self.config))
+                for label, picture, sides in read_with_neighbours(video)
+            )
+
+
+def _in_turn(runs: dict[Path, Iterator[SceneGraph]]) -> Iterator[SceneGraph]:
+    faults: list[Exception] = []
+    for path in list(runs):
+        with isolated(path, faults.append):
+            yield from runs.pop(path)
+    if faults:
+        raise PartlyRead("\n".join(map(str, faults)))

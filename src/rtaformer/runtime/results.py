@@ -1,0 +1,102 @@
+"""What `predict` writes for one input, and under which name."""
+
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from rtaformer.core.errors import PartlyRead, isolated
+from rtaformer.core.graph import NO_ID, THRESHOLD, SceneGraph
+from rtaformer.core.timeline import Timeline
+from rtaformer.io.events_csv import write_events
+from rtaformer.io.files import relative_path
+from rtaformer.io.frame import Frame
+from rtaformer.io.inputs import Input, find_all
+from rtaformer.io.jsonl import read_graphs, write_lines
+from rtaformer.io.lines import format_line
+from rtaformer.io.outputs.claims import Claim, Origin, claim_numbered
+from rtaformer.io.progress import track
+from rtaformer.io.sampler import Sampler
+from rtaformer.io.video_writer import VideoWriter, video_writer
+from rtaformer.runtime.predictor import Predictor
+from rtaformer.viz.render import render
+from rtaformer.viz.viewer import write_viewer
+
+PREVIEW_SIDE, PREVIEW_FPS = 640, 15
+SUFFIXES = (".jsonl", ".events.csv", ".html", ".preview.mp4", ".render.mp4")
+
+
+@dataclass(frozen=True)
+class Options:
+    fps: float | None = None
+    threshold: float = THRESHOLD
+    folder_fps: float | None = None
+    render: bool = False
+    recheck: bool = True
+
+
+class Job(NamedTuple):
+    input: Input
+    out: Path
+    name: str
+    claim: Claim
+
+
+def plan(input: Input, out: Path, used: Container[str] = (), others: Sequence[Path] = ()) -> Job:
+    """Its stem, numbered where that is `used`, or is the name of anything but its own earlier result."""
+    origin = Origin("predict", [input.path], input.pictures, spared=others)
+    return Job(input, out, *claim_numbered(origin, out, input.name, SUFFIXES, used))
+
+
+def plan_batch(paths: Sequence[Path], out: Path, on_fault: Callable[[Exception], None]) -> list[Job]:
+    inputs, jobs = find_all(paths, on_fault), dict[str, Job]()
+    others = [one.path for one in inputs if one.path.resolve().name.casefold().endswith(SUFFIXES)]
+    for one in inputs:
+        with isolated(one.path, on_fault):
+            job = plan(one, out, jobs, others)
+            jobs[job.name.casefold()] = job
+    return list(jobs.values())
+
+
+def predict_to_files(predictor: Predictor, job: Job, options: Options) -> tuple[Timeline, PartlyRead | None]:
+    """Write an input's graphs, events and viewer. A damaged one keeps what was read, and returns its fault."""
+    stream = predictor.stream(job.name, fps=options.fps, threshold=options.threshold, recheck=options.recheck)
+    vocabulary, interval = predictor.config.vocabulary, predictor.interval(options.fps)
+    timeline, source = Timeline(vocabulary, interval), relative_path(job.input.path, job.out)
+    expected, least = job.input.expected_samples(interval, options.folder_fps), options.threshold or THRESHOLD
+    faults: list[PartlyRead] = []
+
+    def lines(write_preview: VideoWriter) -> Iterator[str]:
+        frames = _previewed(job.input.frames(options.folder_fps), write_preview, interval)
+        try:
+            for graph in track(stream.run(stream.sample(frames)), job.name, expected):
+                timeline.add(graph.select(graph.scores >= least))
+                yield format_line(graph, source=source)
+        except PartlyRead as fault:
+            faults.append(fault)
+
+    def shown() -> Iterator[SceneGraph]:
+        for graph in read_graphs(lines_path, vocabulary, labels=False):
+            assert graph.ids is not None
+            yield graph.select((graph.ids != NO_ID) & (graph.scores >= least))
+
+    with job.claim.writing() as drafts:
+        lines_path, events_path, page_path, preview_path, render_path = drafts.values()
+        with video_writer(preview_path, quality=27, preset="superfast") as write_preview:
+            write_lines(lines_path, lines(write_preview))
+        write_events(events_path, timeline.events)
+        if write_viewer(page_path, job.name, shown(), timeline, preview_path, write_preview.jumps, least):
+            preview_path.unlink()
+        if options.render:
+            graphs = track(shown(), "Rendering", timeline.frames)
+            render(render_path, job.input.frames(options.folder_fps), graphs, interval)
+    return timeline, next(iter(faults), None)
+
+
+def _previewed(frames: Iterable[Frame], write: VideoWriter, interval: float) -> Iterator[Frame]:
+    """Pass frames on, keeping a small H.264 copy for the viewer, so that it plays whatever the source's codec."""
+    sampler = Sampler(1 / PREVIEW_FPS)
+    for frame in frames:
+        if sampler.wants(frame):
+            write(frame.index * interval if frame.time is None else frame.time, frame.picture(PREVIEW_SIDE))
+        yield frame

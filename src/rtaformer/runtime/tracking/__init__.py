@@ -1,0 +1,1 @@
+"""Following pairs, people and things through a video, and finding their events."""

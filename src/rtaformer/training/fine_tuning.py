@@ -1,0 +1,75 @@
+"""Fine-tuning: start from another model, keeping the rows of the classes whose names match."""
+
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any
+
+import torch
+from torch import nn
+
+from rtaformer.core.errors import InputError
+from rtaformer.modeling.classifier import Inherits, Rows
+from rtaformer.modeling.layers import Pretrained
+from rtaformer.modeling.network import Network
+
+FIXED = (
+    *(f"backbone.{key}" for key in ("kind", "id", "width", "depth", "layers")),
+    *(f"spatial.{key}" for key in ("width", "heads", "queries", "pre_norm", "learned_queries", "add_positions")),
+    "text_encoder",
+)
+"""The settings that give every weight its meaning."""
+ADVICE = "use --from to take its layout, and leave that setting out of the recipe"
+
+
+@torch.no_grad()
+def inherit(network: Network, source: Network) -> str:
+    """Copy what fits, and say what was kept."""
+    for key in FIXED:
+        given, needed = (attrgetter(key)(one.config) for one in (network, source))
+        if given != needed:
+            raise InputError(f"its weights are for model.{key} {needed}, not {given}; {ADVICE}")
+    if _temporal_layout(network) != _temporal_layout(source):
+        source.temporal = None
+    elif source.temporal:
+        source.start_temporal(sign=-1)
+    afresh = {name.split(".")[0].replace("_", " ") for name in _copy(network, source)}
+
+    new, old = network.config.vocabulary, source.config.vocabulary
+    accounts = [_account(rows, rows.shared_with(old)) for rows in (Rows(new, "objects"), Rows(new, "predicates"))]
+    if afresh:
+        accounts.append(f"Its layout differs, so these have new weights: {', '.join(sorted(afresh))}.")
+    return " ".join(accounts)
+
+
+def _copy(ours: nn.Module, theirs: nn.Module | None, path: str = "") -> Iterator[str]:
+    """Walks the two networks together. Yields the weights that have no counterpart."""
+    if isinstance(ours, Pretrained):
+        return
+    if isinstance(ours, Inherits) and isinstance(theirs, type(ours)):
+        try:
+            ours.inherit(theirs)
+        except RuntimeError:
+            raise InputError(f"its {path.rstrip('.')} has another width; {ADVICE}") from None
+        return
+    for name, parameter in ours.named_parameters(recurse=False):
+        if (value := getattr(theirs, name, None)) is None:
+            yield path + name
+        elif value.shape != parameter.shape:
+            raise InputError(f"its {path}{name} is {list(value.shape)}, not {list(parameter.shape)}; {ADVICE}")
+        else:
+            parameter.copy_(value)
+    for name, child in ours.named_children():
+        yield from _copy(child, getattr(theirs, name, None), f"{path}{name}.")
+
+
+def _temporal_layout(network: Network) -> tuple[str, dict[str, Any]] | None:
+    """The settings that the temporal weights depend on."""
+    task, temporal = network.config.task, network.config.temporal
+    return (task, temporal.model_dump(exclude={"past", "future", "saliency", "shuffle", "align"})) if temporal else None
+
+
+def _account(rows: Rows, shared: dict[int, int]) -> str:
+    kept, fresh = ([name for row, name in enumerate(rows.names) if (row in shared) == same] for same in (True, False))
+    if not fresh:
+        return f"Kept all {len(kept)} {rows.kind}."
+    return f"Kept {len(kept)} of {len(rows.names)} {rows.kind} ({', '.join(kept) or 'none'}); new: {', '.join(fresh)}."

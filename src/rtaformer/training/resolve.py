@@ -1,0 +1,56 @@
+"""Fits a recipe to its data, before any work is done."""
+
+from typing import Any
+
+from rtaformer.core.config import ModelConfig, Recipe
+from rtaformer.core.errors import InputError
+from rtaformer.core.preprocess import Given
+from rtaformer.io import hub
+from rtaformer.modeling.pairs.source import PairSource
+from rtaformer.training.corpus import Corpus
+from rtaformer.training.run import Run
+
+
+def resolve(recipe: Recipe, corpus: Corpus, run: Run) -> Recipe:
+    """Fill in what the data decides, and pin each pretrained part to a commit."""
+    given = recipe.model.model_fields_set
+    if "vocabulary" in given and recipe.model.vocabulary != corpus.vocabulary:
+        raise InputError("model.vocabulary differs from the data's; put it in the data set's vocabulary.json")
+    model: dict[str, Any] = recipe.model.model_dump() | {"vocabulary": corpus.vocabulary}
+    if "interval" not in given:
+        model["interval"] = corpus.interval() or recipe.model.interval
+    begun = run.description()["model"] if run.record.exists() else {}
+    for key in ("backbone", "text_encoder"):
+        part, earlier = model[key], begun.get(key)
+        if part and earlier and part["id"] == earlier["id"] and not hub.is_commit(part["revision"]):
+            part["revision"] = earlier["revision"]  # The branch may have moved since the run began.
+        elif part:
+            part["id"], part["revision"] = hub.pin(part["id"], part["revision"])
+    return Recipe(model=ModelConfig.from_data(model), train=recipe.train)
+
+
+def unlearnable(source: PairSource, corpus: Corpus) -> str | None:
+    """What part of the data a network with this source of pairs cannot learn from. Raises if that is all of it."""
+    config, vocabulary = source.config, source.config.vocabulary
+    lines = [line for data_set in corpus.sets for line in data_set.train]
+    for line in (line for data_set in corpus.sets for line in (*data_set.train, *data_set.val)):
+        if line.source:
+            Given.of(line, config)  # to refuse now a frame with too many pairs
+        if not config.task.gives_classes and (others := line.classes[:, 0] != vocabulary.subject_class).any():
+            raise InputError(
+                f"{line.origin}: has {line.subject_names[others.argmax()]} as a subject, and a model for {config.task} "
+                f"calls every subject {vocabulary.subject}; leave such pairs out, or train with --task predcls"
+            )
+
+    labelled, findable = {int(index) for line in lines for index in line.objects}, source.findable()
+    if unseen := [vocabulary.objects[index] for index in sorted(labelled) if not findable[index]]:
+        message = f"this model's detector is frozen, and will never find {', '.join(unseen)}"
+        if len(unseen) == len(labelled):
+            raise InputError(f"{message}; name objects as COCO does, or train rtaformer-s")
+        return f"Note: {message}."
+    boxes_only = sum(line.source is None for line in lines)
+    if boxes_only == len(lines) and (source.learns_classes or not source.prior):
+        raise InputError("no training line has a source, and this model learns from pictures")
+    if boxes_only and not source.prior:
+        return f"Note: {boxes_only} lines have no source, and this model has no pair prior to learn from them."
+    return None
