@@ -12,12 +12,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from rtaformer import Predictor
-from rtaformer.io.jsonl import read_labels
-from rtaformer.io.lines import parse_line
-from rtaformer.datasets.simulator.clips import SECONDS, Clip
 from rtaformer.core.graph import by_video
+from rtaformer.datasets.simulator.clips import SECONDS, Clip
 from rtaformer.evaluation.evaluator import Evaluation
 from rtaformer.evaluation.events import BASELINES
+from rtaformer.io.jsonl import read_labels
+from rtaformer.io.lines import parse_line
 
 SEED, CLIPS = 14, 100
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from measure import run
 
-from rtaformer.io.lines import parse_line
-from rtaformer.evaluation.evaluator import Evaluation
-from rtaformer.evaluation.protocols import Protocol
+from rtaformer.core.protocols import Protocol
 from rtaformer.core.vocabulary import ACTION_GENOME
+from rtaformer.evaluation.evaluator import Evaluation
+from rtaformer.io.lines import parse_line
 
 FRAMES, KEYS, VIDEO_LENGTH = 57_000, 289_000, 32
 random = np.random.default_rng(0)

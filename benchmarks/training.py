@@ -7,10 +7,11 @@ from tempfile import TemporaryDirectory
 
 from rtaformer.datasets.simulator.clips import simulate
 from rtaformer.experiments.stages import timed
-from rtaformer.modeling.network import Network
-from rtaformer.modeling.pretrained import load_pretrained
 from rtaformer.io.distributed import Distributed
 from rtaformer.io.recipes import load_recipe
+from rtaformer.modeling.devices import choose_device
+from rtaformer.modeling.network import Network
+from rtaformer.modeling.pretrained import load_pretrained
 from rtaformer.training.corpus import Corpus
 from rtaformer.training.curves import Curves
 from rtaformer.training.frames import Frames
@@ -22,10 +23,8 @@ from rtaformer.training.run import Run, State
 def step_seconds(kind: type[Phase], folder: Path, *overrides: str) -> tuple[float, float]:
     """The mean seconds and frames of a step, once any cache holds what those steps need."""
     recipe, processes = load_recipe(sys.argv[1], [*sys.argv[2:], *overrides]), Distributed()
-    network, steps = (
-        load_pretrained(Network(recipe.model)).to(processes.device),
-        range(2 if processes.device.type == "cpu" else 20),
-    )
+    network = load_pretrained(Network(recipe.model)).to(choose_device())
+    steps = range(2 if network.device.type == "cpu" else 20)
     if recipe.train.compile:
         network.compile_parts()
     frames = Frames(network, folder / "cache", cache_features=recipe.train.spatial.views is not None)
@@ -33,8 +32,8 @@ def step_seconds(kind: type[Phase], folder: Path, *overrides: str) -> tuple[floa
     loop = Loop(phase, Run(folder), State(), {}, processes, Curves(None), 1)
     for step in steps if phase.settings.views else steps[:1]:
         loop.step(step)
-    seconds = sum(timed(partial(loop.step, step), loop.network.device) for step in steps)
-    return seconds / len(steps), sum(len(clip.frames) for step in steps for clip in phase.clips(step)) / len(steps)
+    seconds = sum(timed(partial(loop.step, step), str(network.device)) for step in steps)
+    return seconds / len(steps), sum(len(one.frames) for step in steps for one in phase.samples(step)) / len(steps)
 
 
 if __name__ == "__main__":

@@ -8,9 +8,9 @@ from hypothesis import settings
 
 from rtaformer import cli as commands
 from rtaformer.datasets.simulator.clips import simulate
+from rtaformer.io.recipes import load_recipe
 from rtaformer.modeling.network import Network
 from rtaformer.modeling.pretrained import load_pretrained
-from rtaformer.io.recipes import load_recipe
 from rtaformer.training.trainer import train
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 import torch
 
+from rtaformer.core.vocabulary import ACTION_GENOME
+from rtaformer.core.window import Window, stacked
 from rtaformer.io.lines import parse_line
 from rtaformer.modeling.tensors import Queries
-from rtaformer.core.vocabulary import ACTION_GENOME
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_real_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the real labelled data is not beside the checkout")
@@ -75,6 +76,16 @@ def random_queries(*shape, width=32, objects=35, predicates=26):
     return Queries(
         boxes(), boxes(), logits, torch.randn(*shape, predicates), pair, relation, torch.zeros(*shape, predicates)
     )
+
+
+def random_frames(*shape):
+    """The arguments of `Network.parse`."""
+    return torch.randint(256, shape, dtype=torch.uint8), torch.full(shape[:1], shape[3] / shape[2])
+
+
+def window(frames, queries):
+    """The arguments of `Network.refine`, for one key frame."""
+    return stacked([Window.gather(frames, queries.__getitem__)], Queries.join)
 
 
 def stirred(network, seed=0):

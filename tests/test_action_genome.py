@@ -10,9 +10,9 @@ import pytest
 from helpers import ffmpeg, needs_ffmpeg, read
 from PIL import Image
 
+from rtaformer.core.errors import InputError
 from rtaformer.datasets.action_genome.extract import extract
 from rtaformer.datasets.action_genome.unpickle import load_pickle
-from rtaformer.core.errors import InputError
 
 NUMBERS = (2, 5, 11)
 VAL = "VAL06"  # a name that the fixed rule sends to val

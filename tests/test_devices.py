@@ -5,13 +5,13 @@ import torch
 from helpers import graph, random_queries, true_pair
 
 from rtaformer.core.config import LossConfig
-from rtaformer.experiments.stages import timed
-from rtaformer.modeling.temporal.extensions.align import same_pair
-from rtaformer.io.distributed import choose_device
-from rtaformer.training.ssia import ssia
-from rtaformer.training.matcher import costs
-from rtaformer.training.targets import Targets
 from rtaformer.core.vocabulary import ACTION_GENOME
+from rtaformer.experiments.stages import timed
+from rtaformer.modeling.devices import choose_device
+from rtaformer.modeling.temporal.extensions.align import same_pair
+from rtaformer.training.matcher import costs
+from rtaformer.training.ssia import ssia
+from rtaformer.training.targets import Targets
 
 
 def test_apple_silicon_gets_the_tested_cpu_path(monkeypatch):
@@ -24,7 +24,7 @@ def test_timing_waits_for_the_named_device(monkeypatch):
     waited = []
     monkeypatch.setattr(torch.accelerator, "synchronize", lambda device=None: waited.append(device))
     for name in ("cuda:1", "cpu"):
-        timed(lambda: None, torch.device(name))
+        timed(lambda: None, name)
     assert waited == [torch.device("cuda:1")] * 2
 
 

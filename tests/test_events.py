@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rtaformer.core.graph import Signals
-from rtaformer.runtime.tracking.tracker import Tracker
 from rtaformer.evaluation.evaluator import Evaluation
+from rtaformer.runtime.tracking.tracker import Tracker
 
 NAMES = {"h": "holding", "t": "touching", "w": "wiping"}
 

@@ -6,28 +6,29 @@ import shutil
 import subprocess
 import sys
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
 import torch
-from helpers import stirred
+from helpers import random_frames, stirred, window
 from test_stream import assert_same, noise
 
 from rtaformer import InputError, Predictor
-from rtaformer.modeling.checkpoint import load_model
-from rtaformer.io.model_store import BUNDLED
-from rtaformer.runtime import prepare
-from rtaformer.runtime.engines import OnnxEngine, TorchEngine
+from rtaformer.core.postprocess import unpack
+from rtaformer.core.preprocess import to_pixels
+from rtaformer.core.window import Window, stacked
 from rtaformer.export.exporter import _write, export
 from rtaformer.io.inputs import read_frames
-from rtaformer.modeling.pairs.detected import DetectorHeads
-from rtaformer.core.postprocess import to_pixels
-from rtaformer.modeling.pairs.prior import PairPrior
-from rtaformer.core.window import Window
+from rtaformer.io.model_store import BUNDLED
 from rtaformer.io.recipes import PRESETS, load_recipe
+from rtaformer.modeling.checkpoint import load_model
+from rtaformer.modeling.engine import TorchEngine
+from rtaformer.modeling.pairs.detected import DetectedSource
+from rtaformer.modeling.tensors import Queries
+from rtaformer.runtime import loading, onnx_cache
+from rtaformer.runtime.engines import OnnxEngine
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "onnx_runtime.py"
 TEMPORAL = {
@@ -37,22 +38,22 @@ TEMPORAL = {
 }
 
 
-def assert_close(first, second):
+def assert_close(exported, eager):
     """Logits are compared as probabilities: one that is far below zero has only four good digits."""
-    sides = [
-        {name: value.sigmoid() if name.endswith("logits") else value for name, value in side.items().items()}
-        for side in (replace(side, object_logits=side.object_logits.log_softmax(-1)) for side in (first, second))
-    ]
+    sides = [{name: torch.from_numpy(side[name]) for name in eager} for side in (exported, eager)]
+    for side in sides:
+        side["object_logits"] = side["object_logits"].log_softmax(-1)
+        side |= {name: value.sigmoid() for name, value in side.items() if name.endswith("logits")}
     torch.testing.assert_close(*sides, atol=1e-3, rtol=0)
 
 
 def assert_engines_agree(exported, eager, batches):
     for pixels in batches:
-        aspect = torch.full((len(pixels),), 1.5)
-        queries, last = eager.parse(pixels, aspect), len(pixels) - 1
-        assert_close(exported.parse(pixels, aspect), queries)
-        window = Window.cat([Window.gather([key, 0, last], queries.__getitem__) for key in range(last + 1)])
-        assert_close(exported.refine(window), eager.refine(window))
+        inputs = {"pixels": pixels.numpy(), "aspect": np.full(len(pixels), 1.5, np.float32)}
+        queries, last = eager.parse(inputs), len(pixels) - 1
+        assert_close(unpack(exported.parse(inputs), eager.config), unpack(queries, eager.config))
+        windows = stacked([Window.gather([key, 0, last], queries.__getitem__) for key in range(last + 1)], np.stack)
+        assert_close(exported.refine(*windows), eager.refine(*windows))
 
 
 @pytest.mark.parametrize("temporal", TEMPORAL, ids=TEMPORAL.values())
@@ -80,7 +81,7 @@ def test_an_export_serves_predict_and_the_documented_example(cli, clip, tmp_path
 
     frames = np.array(
         [
-            to_pixels(frame.picture(), eager.config)[0][0].permute(1, 2, 0).numpy()
+            to_pixels(frame.picture(), eager.config)["pixels"][0].transpose(1, 2, 0)
             for frame in list(read_frames(clip))[::10]
         ]
     )
@@ -110,7 +111,7 @@ def prepared(tiny_model, tmp_path, monkeypatch):
     made, model = [], shutil.copytree(BUNDLED["sim"], tmp_path / "model")
     export(load_model(tiny_model), tmp_path / "export")
     monkeypatch.setenv("RTAFORMER_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(prepare, "export", lambda _, out: made.append(shutil.copytree(tmp_path / "export", out)))
+    monkeypatch.setattr(loading, "_export", lambda _, out: made.append(shutil.copytree(tmp_path / "export", out)))
 
     def load():
         assert Predictor.load(model, "cpu").engine.name == "ONNX Runtime, float32"
@@ -122,8 +123,8 @@ def prepared(tiny_model, tmp_path, monkeypatch):
 def test_a_model_is_prepared_once_and_again_when_it_changes(tmp_path, monkeypatch):
     made, model = [], shutil.copytree(BUNDLED["sim"], tmp_path / "model")
     monkeypatch.setenv("RTAFORMER_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(prepare, "KEPT", 1)
-    monkeypatch.setattr(prepare, "export", lambda *arguments: made.append(export(*arguments)))
+    monkeypatch.setattr(onnx_cache, "KEPT", 1)
+    monkeypatch.setattr("rtaformer.export.exporter.export", lambda *arguments: made.append(export(*arguments)))
     assert [Predictor.load(model, "cpu").engine.name for _ in range(2)] == ["ONNX Runtime, float32"] * 2 and len(
         made
     ) == 1
@@ -167,11 +168,10 @@ def test_frames_in_batches_equal_frames_one_by_one(tiny_network, clip):
 
 
 def test_bfloat16_keeps_queries_and_scores_in_float32(tiny_network):
-    network, inputs = (
-        stirred(tiny_network()),
-        (torch.from_numpy(noise(2)[:, :28, :42]).permute(0, 3, 1, 2), torch.ones(2)),
-    )
-    full, halved = (TorchEngine(network, bfloat16=bfloat16).parse(*inputs).items() for bfloat16 in (False, True))
+    network = stirred(tiny_network())
+    inputs = {"pixels": noise(2)[:, :28, :42].transpose(0, 3, 1, 2), "aspect": np.ones(2, np.float32)}
+    packed = (TorchEngine(network, bfloat16=bfloat16).parse(inputs) for bfloat16 in (False, True))
+    full, halved = (Queries.unpack(torch.from_numpy(one), network.config).items() for one in packed)
     torch.testing.assert_close(halved, full, atol=0.1, rtol=0)
     for name in ("relation", "object_logits", "predicate_logits", "object_boxes"):
         assert not torch.equal(halved[name], full[name]) and not torch.equal(
@@ -183,18 +183,17 @@ def test_parse_and_refine_never_wait_for_the_device(tiny_network, monkeypatch):
     """A meta tensor has no values, so whatever would read one on the host raises."""
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # It knows no meta device.
     network = tiny_network("model.temporal={align: true, change_head: true, track: true}").to("meta")
-    queries = network.parse(torch.empty(3, 3, 42, 56, dtype=torch.uint8, device="meta"))
-    assert network.refine(Window.gather([1, 0, 2], queries.__getitem__)).predicate_logits.shape == (1, 8, 26)
+    queries = network.parse(*(tensor.to("meta") for tensor in random_frames(3, 3, 42, 56)))
+    assert network.refine(*window([1, 0, 2], queries)).predicate_logits.shape == (1, 8, 26)
 
 
 def test_parse_and_refine_compile_without_a_break(tiny_network):
     network = stirred(tiny_network("model.temporal={align: true, change_head: true, track: true}"))
-    pixels = torch.randint(256, (3, 3, 42, 56), dtype=torch.uint8)
+    frames = random_frames(3, 3, 42, 56)
     with torch.no_grad():
-        window = Window.gather([1, 0, 2], network.parse(pixels).__getitem__)
-        for step, given in ((network.parse, pixels), (network.refine, window)):
-            eager = step(given).items()
-            torch.testing.assert_close(torch.compile(step, backend="eager", fullgraph=True)(given).items(), eager)
+        for step, given in ((network.parse, frames), (network.refine, window([1, 0, 2], network.parse(*frames)))):
+            eager = step(*given).items()
+            torch.testing.assert_close(torch.compile(step, backend="eager", fullgraph=True)(*given).items(), eager)
 
 
 def test_the_exported_pointer_ranks_people_however_unlikely_they_all_are(tmp_path):
@@ -203,14 +202,13 @@ def test_the_exported_pointer_ranks_people_however_unlikely_they_all_are(tmp_pat
     class Pointer(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            config = load_recipe("starter").model
-            self.heads, self.prior = DetectorHeads(config), PairPrior(config.prior, config.vocabulary)
-            self.prior.out[1].bias.data[-1] = -40
-            self.prior.out[1].weight.data[-1] *= 20
-            self.heads.box[-1].weight.data *= 30  # so that the people differ
+            self.source = DetectedSource(load_recipe("starter").model)
+            self.source.prior.out[1].bias.data[-1] = -40
+            self.source.prior.out[1].weight.data[-1] *= 20
+            self.source.detector.box[-1].weight.data *= 30  # so that the people differ
 
         def forward(self, pair):
-            return self.heads(pair, torch.ones(len(pair)), self.prior)[1]
+            return self.source.pair_up(pair, torch.ones(len(pair)))[1]
 
     pointer, pair = Pointer().eval(), torch.randn(1, 30, 256)
     _write(pointer, {"pair": pair}, ["subjects"], tmp_path / "pointer.onnx")

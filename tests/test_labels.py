@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from helpers import graph, guessed_pair, line, true_pair, write
 
-from rtaformer.datasets import labels as files
-from rtaformer.io.jsonl import read_graphs, read_labels
-from rtaformer.io.lines import format_line, parse_line
 from rtaformer.core.errors import InputError
 from rtaformer.core.vocabulary import ACTION_GENOME
+from rtaformer.io import jsonl
+from rtaformer.io.jsonl import read_graphs, read_labels
+from rtaformer.io.lines import format_line, parse_line
 
 CLEAN = [line(true_pair("sofa/couch"), frame=frame) for frame in (0, 2, 10)]
 
@@ -77,7 +77,7 @@ def test_other_encodings_and_endless_lines_are_refused(tmp_path, monkeypatch):
     path.write_text(json.dumps(CLEAN[0]), encoding="utf-16")
     with pytest.raises(InputError, match="line 1: not UTF-8"):
         read_labels(path)
-    monkeypatch.setattr(files, "MAX_LINE_BYTES", 100)
+    monkeypatch.setattr(jsonl, "MAX_LINE_BYTES", 100)
     with pytest.raises(InputError, match="line 1: longer than"):
         read_labels(write(path, CLEAN))
 

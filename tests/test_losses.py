@@ -5,12 +5,13 @@ import pytest
 import torch
 from helpers import CUP, graph, random_queries, true_pair
 
-from rtaformer.core.config import LossConfig
-from rtaformer.training.ssia import positives, ssia
+from rtaformer.core.config import LossConfig, ModelConfig
+from rtaformer.core.vocabulary import ACTION_GENOME
+from rtaformer.modeling.pairs.learned import LearnedSource
 from rtaformer.training.losses import focal, set_losses
 from rtaformer.training.matcher import match
+from rtaformer.training.ssia import positives, ssia
 from rtaformer.training.targets import Targets
-from rtaformer.core.vocabulary import ACTION_GENOME
 
 
 def test_ssia_positives_need_the_same_class_and_an_overlap_above_the_threshold():
@@ -44,8 +45,10 @@ def test_focal_loss():
 
 def losses_for(labels, prediction):
     targets = Targets.of(labels)
-    found = match(prediction, targets, ACTION_GENOME, LossConfig())
-    return set_losses(prediction, targets, found, targets, ACTION_GENOME, LossConfig()), found
+    with torch.device("meta"):
+        source = LearnedSource(ModelConfig())
+    found = match(prediction, targets, source, LossConfig())
+    return set_losses(prediction, targets, found, targets, source, LossConfig()), found
 
 
 def test_set_losses_by_hand():

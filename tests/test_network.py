@@ -4,19 +4,20 @@ import shutil
 
 import pytest
 import torch
-from helpers import stirred
+from helpers import random_frames, stirred
 from safetensors.torch import load_file, save_file
 
-from rtaformer.io import hub
-from rtaformer.modeling.checkpoint import load_model, save_model
 from rtaformer.core.errors import InputError
+from rtaformer.core.vocabulary import Vocabulary
+from rtaformer.io import hub
+from rtaformer.io.recipes import PRESETS, load_recipe
+from rtaformer.modeling.backbones import normalise
+from rtaformer.modeling.checkpoint import load_model, save_model
 from rtaformer.modeling.coco import class_map
-from rtaformer.modeling.network import Network, normalise
+from rtaformer.modeling.network import Network
 from rtaformer.modeling.pretrained import load_pretrained
 from rtaformer.modeling.tensors import Features
-from rtaformer.io.recipes import PRESETS, load_recipe
 from rtaformer.training.warm_start import DETR
-from rtaformer.core.vocabulary import Vocabulary
 
 
 @pytest.mark.parametrize(("preset", "millions"), [("rtaformer-b", 123.8), ("oed-b", 126.8)])
@@ -43,27 +44,27 @@ def test_our_encoder_decoder_and_heads_reproduce_transformers_detr():
     pixels = torch.randint(256, (2, 3, 12, 20)).float()
     pixels = torch.nn.functional.interpolate(pixels, (190, 320), mode="bilinear").to(torch.uint8)
     with torch.no_grad():
-        expected, found = theirs(normalise(pixels)), ours.encode(pixels)
+        expected, found = theirs(normalise(pixels)), ours.encode(pixels, torch.ones(2))
         torch.testing.assert_close(found.tokens, expected.encoder_last_hidden_state, atol=1e-3, rtol=0)
-        torch.testing.assert_close(found.pair, expected.last_hidden_state, atol=1e-3, rtol=0)
-        torch.testing.assert_close(ours.pair_heads.category(found.pair), expected.logits, atol=1e-3, rtol=0)
-        torch.testing.assert_close(ours.pair_heads.box(found.pair).sigmoid(), expected.pred_boxes, atol=1e-4, rtol=0)
+        torch.testing.assert_close(found.detections, expected.last_hidden_state, atol=1e-3, rtol=0)
+        torch.testing.assert_close(ours.pairs.detector.classifier(found.detections), expected.logits, atol=1e-3, rtol=0)
+        torch.testing.assert_close(ours.pairs.detector(found.detections)[1], expected.pred_boxes, atol=1e-4, rtol=0)
 
 
 def test_a_frame_is_read_the_same_beside_one_of_another_shape(tiny_network):
     network = stirred(tiny_network("model.picture.keep_aspect=true"))
-    frames = [network.encode(torch.randint(256, (1, 3, *shape), dtype=torch.uint8)) for shape in ((28, 42), (70, 56))]
-    together = network.read(Features.pad([frame[0] for frame in frames]))[-1]
+    frames = [network.encode(*random_frames(1, 3, *shape)) for shape in ((28, 42), (70, 56))]
+    together = network.decode(Features.pad([frame[0] for frame in frames]))[-1]
     for index, frame in enumerate(frames):
-        torch.testing.assert_close(together[index].items(), network.read(frame)[-1][0].items())
+        torch.testing.assert_close(together[index].items(), network.decode(frame)[-1][0].items())
 
 
 def test_a_saved_model_holds_only_what_was_trained_and_loads_the_same(tiny_network, tmp_path):
-    network, pixels = stirred(tiny_network()), torch.randint(256, (1, 3, 42, 56), dtype=torch.uint8)
+    network, frames = stirred(tiny_network()), random_frames(1, 3, 42, 56)
     save_model(network, tmp_path / "model", "card")
     assert not any(name.startswith("backbone") for name in load_file(tmp_path / "model" / hub.WEIGHTS))
     torch.testing.assert_close(
-        load_model(tmp_path / "model").parse(pixels).items(), network.parse(pixels).items(), atol=0, rtol=0
+        load_model(tmp_path / "model").parse(*frames).items(), network.parse(*frames).items(), atol=0, rtol=0
     )
 
 
@@ -86,12 +87,13 @@ def spoil_weights(folder):
     [
         (
             edit_config(lambda c: c["spatial"].update(pair_layers=3)),
-            "does not match config.json: pair_decoder.layers.2",
+            "does not match config.json: pairs.decoder.layers.2",
         ),
         (edit_config(lambda c: c.update(temporal=None)), "has no place in the network"),
         (edit_config(lambda c: c["vocabulary"]["objects"].pop()), "has shape [36, 32], where [35, 32] is needed"),
         (edit_config(lambda c: c.update(colour=1)), "unknown key 'colour'"),
         (edit_config(lambda c: c.update(format=99)), "format 99"),
+        (lambda folder: save_file({}, folder / hub.WEIGHTS, {"rtaformer_format": "99"}), "format 99"),
         (edit_config(lambda c: c["backbone"].update(depth=2)), "does not fit the configuration"),
         (lambda folder: (folder / hub.CONFIG).write_text("{"), "not valid JSON"),
         (lambda folder: (folder / hub.WEIGHTS).write_bytes(b"\x80\x04."), "not a safetensors file"),
@@ -109,7 +111,7 @@ def test_a_backbone_that_cannot_be_downloaded_is_named_and_leaves_nothing(cli, c
     def unreachable(*_, **__):
         raise ConnectionError("no route to the hub")
 
-    monkeypatch.setattr(hub, "hf_hub_download", unreachable)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
     result = cli("train", "rtaformer-s", "--data", clips, "--out", "run")
     assert (result.status, result.err.count("\n")) == (1, 1)
     assert "facebook/dinov2-small" in result.err and "no route to the hub" in result.err

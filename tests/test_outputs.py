@@ -17,11 +17,11 @@ from PIL import Image
 from test_action_genome import official
 
 from rtaformer.io import files
-from rtaformer.io.video_writer import video_writer
-from rtaformer.experiments import predict
 from rtaformer.io.outputs.claims import Origin, Taken, claim, new_folder
 from rtaformer.io.outputs.ledger import LEDGER
 from rtaformer.io.outputs.scratch import atomic, scratch
+from rtaformer.io.video_writer import video_writer
+from rtaformer.runtime import results
 
 
 def film(path, shade=90):
@@ -187,9 +187,9 @@ def test_corrections_outlive_a_second_import(cli, tmp_path):
 
 def test_a_file_that_is_edited_during_the_work_stays_and_so_does_the_work(run, monkeypatch):
     run(PREDICT)
-    write_events = predict.write_events
+    write_events = results.write_events
     monkeypatch.setattr(
-        predict, "write_events", lambda *a: (Path("out/clip.html").write_text("mine"), write_events(*a))
+        results, "write_events", lambda *a: (Path("out/clip.html").write_text("mine"), write_events(*a))
     )
     result = run(PREDICT)
     assert result.status == 1 and "out/rtaformer-results" in result.err
@@ -281,7 +281,7 @@ def test_a_source_on_another_windows_drive_is_named_in_full(monkeypatch):
 
 
 NAMES = [
-    *(f"clip{number}{suffix}" for number in ("", "-2") for suffix in predict.SUFFIXES),
+    *(f"clip{number}{suffix}" for number in ("", "-2") for suffix in results.SUFFIXES),
     *("predictions.jsonl", "s.json", "s.earlier.json", "r.html", "samples.jpg", "validation.json", "run.json"),
     *(
         "train.jsonl",

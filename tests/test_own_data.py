@@ -12,9 +12,9 @@ from helpers import graph, line, read, true_pair, write
 from PIL import Image
 from safetensors.torch import load_file
 
+from rtaformer.core.vocabulary import ACTION_GENOME
 from rtaformer.modeling.checkpoint import load_trained_parts
 from rtaformer.training.targets import Targets
-from rtaformer.core.vocabulary import ACTION_GENOME
 
 VOCABULARY = {
     "subject": "cuisinière",
@@ -53,7 +53,7 @@ def test_a_vocabulary_of_ones_own_goes_through_check_train_evaluate_and_predict(
     settings = [
         "model.picture.keep_aspect=true",
         "model.prior={}",
-        "model.spatial.quick=true",
+        "model.spatial={pre_norm: true, learned_queries: true, add_positions: true}",
         "train.augment.flip=false",
     ]
     settings += [
@@ -93,12 +93,14 @@ def test_fine_tuning_keeps_the_rows_whose_names_match_and_says_so(cli, tiny_mode
         and "Kept 1 of 4 predicates (holding)" in result.err
     )
     old, new = (load_file(folder / "model.safetensors") for folder in (tiny_model, tmp_path / "run/model"))
-    for prefix in ("", "temporal."):
-        objects, predicates = f"{prefix}pair_heads.object.weight", f"{prefix}predicate_head.weight"
+    for objects, predicates in (
+        ("pairs.heads.classifier.weight", "predicate_classifier.weight"),
+        ("temporal.heads.classifier.weight", "temporal.predicate_classifier.weight"),
+    ):
         torch.testing.assert_close(new[objects][[1, 3]], old[objects][[30, 35]])
         torch.testing.assert_close(new[predicates][1], old[predicates][14])
-    torch.testing.assert_close(new["temporal.predicate_head.weight"][0], new["predicate_head.weight"][0])
-    for name in ("pair_decoder.positions", "temporal.injection.strength"):
+    torch.testing.assert_close(new["temporal.predicate_classifier.weight"][0], new["predicate_classifier.weight"][0])
+    for name in ("pairs.decoder.positions", "temporal.tadi.strength"):
         assert torch.equal(new[name], old[name])
 
 
@@ -173,7 +175,7 @@ def test_the_starter_learns_from_boxes_alone_and_refuses_objects_that_it_cannot_
         == 0
     )
     network, targets = load_trained_parts(tmp_path / "run/model").eval(), Targets.of([graph(true_pair(), size=None)])
-    logits = network.prior(
+    logits = network.pairs.prior(
         targets.subject_boxes, targets.object_boxes, targets.objects, targets.aspect[:, None]
     ).predicate_logits
     assert ACTION_GENOME.predicates[9 + logits[0, 0, 9:].argmax()] == "wiping"

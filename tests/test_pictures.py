@@ -15,10 +15,10 @@ from helpers import line, read, true_pair, write
 from PIL import Image
 
 from rtaformer import InputError, PartlyRead, Predictor
-from rtaformer.io.jsonl import read_labels
 from rtaformer.datasets.sources import read_pictures
 from rtaformer.io.frame import full_size
 from rtaformer.io.inputs import read_frames
+from rtaformer.io.jsonl import read_labels
 from rtaformer.io.pictures import as_picture, read_picture
 from rtaformer.training.cache import Pictures
 

@@ -10,9 +10,9 @@ from helpers import line, read, true_pair, write
 
 from rtaformer import Predictor
 from rtaformer.core.graph import Event
+from rtaformer.io.events_csv import write_events
 from rtaformer.io.inputs import read_frames
 from rtaformer.io.outputs.ledger import LEDGER
-from rtaformer.io.events_csv import write_events
 
 
 def test_what_predict_writes(cli, clip, tmp_path):

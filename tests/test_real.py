@@ -1,11 +1,5 @@
 """The shipped models and the real backbones; where it is at hand, on real footage."""
 
-import json
-import subprocess
-import sys
-import zipfile
-from pathlib import Path
-
 import numpy as np
 import pytest
 from helpers import SHARED, needs_real_data, read, write
@@ -13,11 +7,10 @@ from PIL import Image
 
 from rtaformer import Predictor
 from rtaformer.core.boxes import iou
-from rtaformer.io.jsonl import read_labels
 from rtaformer.datasets.simulator.clips import simulate
 from rtaformer.datasets.sources import read_pictures
-from rtaformer.io.model_store import BUNDLED
 from rtaformer.evaluation.evaluator import Evaluation
+from rtaformer.io.jsonl import read_labels
 
 HOMES = SHARED / "homes"
 
@@ -117,22 +110,3 @@ def test_a_shrunken_model_memorises_one_real_clip(cli, tmp_path):
     truth = read_labels(labels)
     perfect = Evaluation(truth).add(truth).results()["all"]["with"]["R@20"]
     assert results(Predictor.load("run", eager=True), labels)["all"]["with"]["R@20"] >= 0.9 * perfect
-
-
-def test_the_wheel_holds_the_models_and_runs_away_from_the_checkout(clip, tmp_path):
-    root = Path(__file__).parents[1]
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
-        cwd=root,
-        check=True,
-        capture_output=True,
-    )
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall("site")
-    for name, folder in BUNDLED.items():
-        assert (tmp_path / f"site/rtaformer/models/{name}/model.safetensors").stat().st_size < 15e6
-        assert json.loads((folder / "config.json").read_text())["format"] == 1
-    # Run from the unpacked wheel, which then comes before the checkout on the path.
-    command = [sys.executable, "-m", "rtaformer", "predict", clip, "--model", "sim", "--out", tmp_path / "out"]
-    subprocess.run(command, cwd="site", check=True, capture_output=True)
-    assert len(read(tmp_path / f"out/{clip.stem}.jsonl")) == 12

@@ -6,25 +6,24 @@ import math
 
 import numpy as np
 import pytest
-import torch
 from helpers import read, write
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 from rtaformer import Predictor
-from rtaformer.modeling.checkpoint import load_model
-from rtaformer.io.jsonl import read_labels
 from rtaformer.datasets.simulator.camera import SIZE
 from rtaformer.datasets.simulator.clips import Clip
-from rtaformer.io.video_writer import video_writer
-from rtaformer.io.model_store import BUNDLED
-from rtaformer.runtime.engines import TorchEngine
-from rtaformer.runtime.recheck import repeats
-from rtaformer.io.sampler import Sampler
 from rtaformer.io.frame import Frame
 from rtaformer.io.inputs import read_frames
+from rtaformer.io.jsonl import read_labels
+from rtaformer.io.model_store import BUNDLED
 from rtaformer.io.neighbours import FAR, NEAR, Neighbours
+from rtaformer.io.sampler import Sampler
+from rtaformer.io.video_writer import video_writer
+from rtaformer.modeling.checkpoint import load_model
+from rtaformer.modeling.engine import TorchEngine
+from rtaformer.runtime.recheck import repeats
 
 
 @pytest.fixture(scope="module")
@@ -94,10 +93,12 @@ def test_a_picture_that_the_video_repeats_is_one_frame_unless_it_stays(sim, pose
 
 
 def test_a_small_thing_that_moves_is_no_repeat():
-    room = torch.full((1, 3, 90, 160), 120, dtype=torch.uint8)
-    moved = room.clone()
+    room = np.full((1, 3, 90, 160), 120, np.uint8)
+    moved = room.copy()
     moved[..., 42:48, 50:54] = 20
-    assert repeats(room, room + torch.randint(12, room.shape, dtype=torch.uint8)) and not repeats(room, moved)
+    assert repeats(room, room + np.random.default_rng(0).integers(12, size=room.shape, dtype=np.uint8)) and not repeats(
+        room, moved
+    )
 
 
 def test_a_file_a_live_stream_and_labelled_frames_give_the_same_events(sim, clips, clip):

@@ -8,10 +8,10 @@ from helpers import CUP, SHARED, graph, guessed_pair, line, needs_real_data, tru
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rtaformer.core.protocols import Protocol
+from rtaformer.core.vocabulary import ACTION_GENOME
 from rtaformer.evaluation.compare import compare
 from rtaformer.evaluation.evaluator import Evaluation
-from rtaformer.evaluation.protocols import Protocol
-from rtaformer.core.vocabulary import ACTION_GENOME
 
 FAMILIES = {family.name: family.predicates for family in ACTION_GENOME.families}
 

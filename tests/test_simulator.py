@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 from helpers import read
 
-from rtaformer.io.lines import parse_line
+from rtaformer.core.vocabulary import ACTION_GENOME
 from rtaformer.datasets.simulator.clips import Clip
 from rtaformer.datasets.simulator.figure import Figure, Pose
 from rtaformer.datasets.simulator.relations import relations
 from rtaformer.datasets.simulator.room import SEATS, Thing
+from rtaformer.evaluation.evaluator import Evaluation
 from rtaformer.experiments.ablation import ROWS
 from rtaformer.experiments.ablation_tables import mean_and_margin
 from rtaformer.io.inputs import read_frames
-from rtaformer.evaluation.evaluator import Evaluation
+from rtaformer.io.lines import parse_line
 from rtaformer.training.loop import Loop
-from rtaformer.core.vocabulary import ACTION_GENOME
 
 
 def test_the_labels_are_varied_and_about_a_third_of_pairs_change():

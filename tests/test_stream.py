@@ -1,4 +1,4 @@
-import gc
+import weakref
 from itertools import pairwise
 
 import numpy as np
@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from rtaformer import InputError, Predictor
-from rtaformer.runtime.engines import TorchEngine
-from rtaformer.io.sampler import Sampler
+from rtaformer.core.postprocess import to_graph
+from rtaformer.core.preprocess import batched, to_pixels
+from rtaformer.core.window import Window, outermost, stacked
 from rtaformer.io.inputs import read_frames
-from rtaformer.core.postprocess import to_graph, to_pixels
-from rtaformer.modeling.tensors import Queries
-from rtaformer.core.window import Window, outermost
+from rtaformer.io.sampler import Sampler
+from rtaformer.modeling.engine import TorchEngine
+from rtaformer.modeling.tensors import Queries, best_objects, predicate_probabilities
 
 
 def noise(count):
@@ -41,26 +42,33 @@ def test_streaming_equals_batch(tiny_network, design, count):
     streamed = [graph for graphs in (*given_out, stream.close()) for graph in graphs]
 
     with torch.no_grad():
-        parsed = network.parse(torch.cat([to_pixels(Image.fromarray(frame), config)[0] for frame in frames]))
+        inputs = batched([to_pixels(Image.fromarray(frame), config) for frame in frames])
+        parsed = network.parse(*map(torch.from_numpy, inputs.values()))
         chosen = [outermost(key, count, config.temporal) if config.temporal else [key] for key in range(count)]
-        batch = network.refine(Window.cat([Window.gather(some, parsed.__getitem__) for some in chosen]))
+        batch = network.refine(*stacked([Window.gather(some, parsed.__getitem__) for some in chosen], Queries.join))
     assert len(streamed) == count
     for key, graph in enumerate(streamed):
-        assert_same(graph, to_graph(batch[key], config.vocabulary, (50, 30), video="", frame=key, time=key / 2))
+        assert_same(graph, to_graph(batch[key].arrays(), config, (50, 30), video="", frame=key, time=key / 2))
+        np.testing.assert_allclose(graph.scores, best_objects(batch[key].object_logits)[0], atol=1e-5)
+        expected = predicate_probabilities(batch[key].predicate_logits, config.vocabulary)
+        np.testing.assert_allclose(graph.predicates, expected, atol=1e-5)
 
 
 def test_each_frame_is_parsed_once_and_only_the_window_is_held(tiny_network):
-    def alive():
-        return sum(type(thing) is Queries for thing in gc.get_objects())
+    engine, parsed = TorchEngine(tiny_network()), []
+    parse = engine.parse
 
-    network, calls = tiny_network(), []
-    network.backbone.register_forward_hook(lambda *_: calls.append(1))
-    gc.collect()
-    stream, before = Predictor(TorchEngine(network)).stream(), alive()
+    def spied(inputs):
+        queries = parse(inputs).copy()
+        parsed.append(weakref.ref(queries))
+        return queries
+
+    engine.parse = spied
+    stream = Predictor(engine).stream()
     for frame in noise(40):
         stream.push(frame)
-    assert len(calls) == 40
-    assert alive() - before == 4 + 4 + 1
+    assert len(parsed) == 40
+    assert sum(queries() is not None for queries in parsed) == 4 + 4 + 1
 
 
 def test_pushing_every_frame_of_a_video_equals_predicting_it(tiny_model, clip):

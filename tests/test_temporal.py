@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import random_queries, stirred
+from helpers import random_frames, random_queries, stirred, window
 
 from rtaformer.core.config import SpatialConfig, TemporalConfig
-from rtaformer.modeling.temporal.dta import Aggregator, relation_rank
-from rtaformer.core.window import Window, outermost
 from rtaformer.core.vocabulary import ACTION_GENOME
+from rtaformer.core.window import outermost
+from rtaformer.modeling.temporal.dta import Aggregator, relation_rank
 
 
 def test_the_layers_read_the_best_160_100_and_60_of_200_references():
@@ -59,18 +59,18 @@ def test_references(key, frames, future, expected):
 def test_phase_two_starts_as_the_identity(tiny_network, design):
     network = tiny_network(f"model.temporal={design}")
     network.start_temporal()
-    frames = network.parse(torch.randint(256, (3, 3, 42, 56), dtype=torch.uint8))
-    refined = network.refine(Window.gather([1, 0, 2], frames.__getitem__))
+    frames = network.parse(*random_frames(3, 3, 42, 56))
+    refined = network.refine(*window([1, 0, 2], frames))
     for name in ("subject_boxes", "object_boxes", "object_logits", "predicate_logits"):
         torch.testing.assert_close(getattr(refined, name)[0], getattr(frames, name)[1])
 
 
 def test_boxes_come_from_the_instance_stream_and_predicates_from_the_relation_stream(tiny_network):
     network = stirred(tiny_network())
-    window = Window(random_queries(1, 3, 8), random_queries(1, 3, 8))
-    plain = network.refine(window)
-    other_past = network.refine(replace(window, previous=replace(window.previous, relation=torch.randn(1, 3, 8, 32))))
-    other_pairs = network.refine(replace(window, current=replace(window.current, pair=torch.randn(1, 3, 8, 32))))
+    current, previous = random_queries(1, 3, 8), random_queries(1, 3, 8)
+    plain = network.refine(current, previous)
+    other_past = network.refine(current, replace(previous, relation=torch.randn(1, 3, 8, 32)))
+    other_pairs = network.refine(replace(current, pair=torch.randn(1, 3, 8, 32)), previous)
     assert torch.equal(plain.object_boxes, other_past.object_boxes)
     assert not torch.allclose(plain.predicate_logits, other_past.predicate_logits)
     assert torch.equal(plain.predicate_logits, other_pairs.predicate_logits)

@@ -19,9 +19,9 @@ from safetensors.torch import load_file
 
 from rtaformer.core.config import AugmentConfig, PhaseConfig
 from rtaformer.core.errors import InputError
-from rtaformer.modeling.network import Network
 from rtaformer.io.outputs.ledger import LEDGER
 from rtaformer.io.recipes import load_recipe
+from rtaformer.modeling.network import Network
 from rtaformer.training import cache
 from rtaformer.training.corpus import Order
 from rtaformer.training.loop import Loop, learning_rate
@@ -81,18 +81,18 @@ def test_phase_two_leaves_the_spatial_weights_untouched(run):
     before = weights(run("one", "train.temporal.steps=0", "train.validations=0"))
     after = weights(run("two", "train.validations=0"))
     assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {"temporal"}
-    assert after["temporal.injection.strength"] != 0
+    assert after["temporal.tadi.strength"] != 0
 
 
 def test_the_best_weights_on_val_are_kept(run, monkeypatch):
     scores, seen = iter([5, 9, 1]), []
 
     def validate(phase, *_):
-        seen.append(phase.network.pair_decoder.positions.detach().clone())
+        seen.append(phase.network.pairs.decoder.positions.detach().clone())
         return {"clips": dict.fromkeys(("R@10", "R@20"), next(scores))}
 
     monkeypatch.setattr("rtaformer.training.loop.validate", validate)
-    kept = weights(run("run", "model.temporal=null", "train.validations=3"))["pair_decoder.positions"]
+    kept = weights(run("run", "model.temporal=null", "train.validations=3"))["pairs.decoder.positions"]
     assert [torch.equal(kept, one) for one in seen] == [False, True, False]
 
 
@@ -146,7 +146,7 @@ def test_a_full_disk_during_a_save_loses_nothing(run, tiny_model, tmp_path, monk
 
 
 def test_a_non_finite_loss_stops_with_the_last_good_checkpoint(run, tmp_path, monkeypatch):
-    at_step(monkeypatch, "spatial", 3, lambda loop: loop.network.predicate_head.bias.data.fill_(torch.nan))
+    at_step(monkeypatch, "spatial", 3, lambda loop: loop.network.predicate_classifier.bias.data.fill_(torch.nan))
     with pytest.raises(InputError, match="not finite at step 4"):
         run("run", save_every=1)
     state = Run(tmp_path / "run").load()

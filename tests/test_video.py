@@ -12,11 +12,11 @@ import pytest
 from helpers import ffmpeg, needs_ffmpeg, read
 from PIL import Image
 
-from rtaformer.io.video_writer import video_writer
 from rtaformer.core.errors import InputError, PartlyRead
-from rtaformer.io.sampler import Sampler
-from rtaformer.media import video
+from rtaformer.io import video_reader
 from rtaformer.io.inputs import read_frames
+from rtaformer.io.sampler import Sampler
+from rtaformer.io.video_writer import video_writer
 
 pytestmark = needs_ffmpeg
 H264 = "-c:v libx264 -preset ultrafast -crf 14"
@@ -279,6 +279,6 @@ def test_a_rate_that_no_camera_has_is_bad_usage(cli, plain, option, rate):
 def test_only_sampled_frames_are_converted(plain, tiny_model, monkeypatch):
     from rtaformer import Predictor
 
-    converted, upright = [], video.upright
-    monkeypatch.setattr(video, "upright", lambda *arguments: converted.append(1) or upright(*arguments))
+    converted, upright = [], video_reader.upright
+    monkeypatch.setattr(video_reader, "upright", lambda *arguments: converted.append(1) or upright(*arguments))
     assert len(list(Predictor.load(tiny_model).predict(plain))) == len(converted) == 3

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import random_queries
+from helpers import random_queries, window
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rtaformer.modeling.temporal.extensions.align import same_pair
 from rtaformer.modeling.temporal.tadi import DeltaInjection, Displacement
-from rtaformer.core.window import Window
 
 
 def frame(relation, confidence):
@@ -58,8 +57,8 @@ def test_identical_frames_change_nothing_and_have_finite_gradients():
 
 def test_a_first_frame_has_no_displacement():
     frames = [random_queries(3) for _ in range(2)]
-    window = Window.gather([0, 1, 1], frames.__getitem__)
-    change = Displacement.between(window.previous, window.current)
+    current, previous = window([0, 1, 1], frames)
+    change = Displacement.between(previous, current)
     assert not change.d[0, 0].any()
     assert torch.equal(change.d[0, 1], frames[1].relation - frames[0].relation)
 
