@@ -17,7 +17,7 @@ demo: setup
 	$(BIN)/rtaformer demo $${VIDEO:+-- "$$VIDEO"}
 
 test: setup
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -136,12 +136,12 @@ def test_a_model_is_prepared_once_and_again_when_it_changes(tmp_path, monkeypatc
 
 def test_a_damaged_entry_is_made_anew_and_a_killed_preparation_is_cleared(prepared, tmp_path):
     prepared()
-    for count, name in enumerate(("parse.onnx", "refine.onnx", "config.json"), 2):
+    for count, name in enumerate(("parse.onnx", "refine.onnx", "parse.data", "config.json"), 2):
         (path,) = tmp_path.glob(f"cache/prepared/*/{name}")
         path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
         assert prepared() == count
     (left := tmp_path / "cache/prepared/.rtaformer-0.part/new").mkdir(parents=True)
-    assert prepared() == 4 and not left.parent.exists()
+    assert prepared() == 5 and not left.parent.exists()
 
 
 def test_a_good_entry_in_a_read_only_cache_is_used(prepared, monkeypatch):

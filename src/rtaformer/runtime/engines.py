@@ -59,17 +59,35 @@ def threads() -> int:
     return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores
 
 
-def _session(path: Path) -> onnxruntime.InferenceSession:
-    onnxruntime.disable_telemetry_events()
+def optimise(folder: Path) -> None:
+    """Rewrite an export with the optimisations that suit any CPU, and its weights apart, so that it loads quickly."""
+    for path in sorted(folder.glob("*.onnx")):
+        options, plain = _options(), path.rename(path.with_suffix(".plain"))
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.optimized_model_filepath = str(path)
+        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", f"{path.stem}.data")
+        _session(plain, options)
+        plain.unlink()
+
+
+def _options() -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads()
     options.log_severity_level = 4
     # Between runs the cores are wanted by the other session and the video decoder.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
+def _session(path: Path, options: onnxruntime.SessionOptions | None = None) -> onnxruntime.InferenceSession:
+    onnxruntime.disable_telemetry_events()
     try:
-        # That optimiser would turn a ResNet's pooling to bytes, in a layout where it is ten times slower.
         return onnxruntime.InferenceSession(
-            path, options, providers=["CPUExecutionProvider"], disabled_optimizers={"QDQPropagationTransformer"}
+            path,
+            options or _options(),
+            providers=["CPUExecutionProvider"],
+            # It would turn a ResNet's pooling to bytes, in a layout where it is ten times slower.
+            disabled_optimizers={"QDQPropagationTransformer"},
         )
     except Exception as error:  # Its errors share no base class.
         raise InputError(f"{path}: missing, damaged or not ONNX ({str(error).splitlines()[0]:.200})") from None

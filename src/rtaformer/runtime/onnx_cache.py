@@ -15,11 +15,11 @@ from rtaformer.io import hub
 from rtaformer.io.outputs.ledger import digest, file_digest
 from rtaformer.io.outputs.scratch import atomic, sweep
 from rtaformer.io.progress import console
-from rtaformer.runtime.engines import OnnxEngine
+from rtaformer.runtime.engines import OnnxEngine, optimise
 
 KEPT = 4
 """How many prepared models the cache holds. The least recently used goes first."""
-CODE = "modeling/**/*.py", "export/*.py", "core/config.py", "core/postprocess.py", "io/hub.py", "io/migrations.py"
+CODE = "modeling/**/*.py", "export/*.py", "runtime/engines.py", "core/postprocess.py", "io/hub.py", "io/migrations.py"
 """What decides the export of a model folder."""
 
 
@@ -40,6 +40,7 @@ def prepared(folder: Path, export: Callable[[Path, Path], None], precision: str)
         shutil.rmtree(entry, ignore_errors=True)
         with console.status("Preparing the model for this CPU, once"), atomic(entry) as draft:
             export(folder, draft)
+            optimise(draft)
         engine = _use(entry, precision)
         for old in sorted(entry.parent.glob("[0-9a-f]" * 32), key=lambda path: -path.stat().st_mtime)[KEPT:]:
             shutil.rmtree(old, ignore_errors=True)

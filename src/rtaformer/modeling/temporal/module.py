@@ -65,7 +65,7 @@ class TemporalModule(nn.Module):
         rank = relation_rank(references, rho[:, 1:], self.config.saliency, self.vocabulary)
         if self.joint_stream:
             return self.joint_stream(torch.cat([frames.pair, relations], -1), rank).chunk(2, -1)
-        assert self.relation_stream
+        assert self.relation_stream is not None
         relation = self.relation_stream(relations, rank)
         if self.instance_stream:
             return self.instance_stream(frames.pair, best_objects(references.object_logits)[0]), relation

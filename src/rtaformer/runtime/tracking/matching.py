@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from rtaformer.core.boxes import Floats, Ints, iou
 from rtaformer.core.graph import SAME_THING, SceneGraph
@@ -63,6 +62,8 @@ def _match(tracks: list[Track], graph: SceneGraph, rows: Ints, least_iou: float)
     """One to one, at the least cost. Every table here is [tracks, rows]."""
     if not tracks or not len(rows):
         return {}
+    from scipy.optimize import linear_sum_assignment  # It is slow to import, and a first graph need not wait.
+
     was = Place(*map(np.array, zip(*(track.place for track in tracks), strict=True)))
     now = Place.of(graph, rows)
     missed = np.array([track.missed for track in tracks])[:, None]
