@@ -1,6 +1,6 @@
 """Scene graphs from an exported model, with ONNX Runtime and NumPy alone.
 
-rtaformer export starter --out exported
+rtaformer export starter-detr --out exported
 ffmpeg -i clip.mp4 -vf fps=2,scale=640:480 -pix_fmt rgb24 -f rawvideo frames.rgb
 python examples/onnx_runtime.py exported frames.rgb 640 480
 """

@@ -7,6 +7,8 @@ import yaml
 from hypothesis import settings
 
 from rtaformer import cli as commands
+from rtaformer.core.phrases import OTHER_THINGS, TEMPLATES, synonyms
+from rtaformer.core.vocabulary import ACTION_GENOME
 from rtaformer.datasets.simulator.clips import simulate
 from rtaformer.io.recipes import load_recipe
 from rtaformer.modeling.network import Network
@@ -90,3 +92,23 @@ def clip(clips):
 @pytest.fixture(scope="session")
 def tiny_model(tiny_recipe, clips, tmp_path_factory):
     return train(load_recipe(tiny_recipe), [clips], tmp_path_factory.mktemp("runs") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def tiny_siglip(tmp_path_factory):
+    """Two one-layer towers with random weights, to which a seat is a bed."""
+    from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+    from transformers import SiglipConfig, SiglipModel
+
+    folder = tmp_path_factory.mktemp("siglip")
+    names = *ACTION_GENOME.objects, *ACTION_GENOME.predicates, *OTHER_THINGS, "kettle"
+    text = " ".join((*TEMPLATES, *(word for name in names for word in synonyms(name))))
+    words = {word: index for index, word in enumerate(dict.fromkeys(["<unk>", "</s>", *text.split()]))}
+    tokenizer = Tokenizer(models.WordLevel(words, "<unk>"))
+    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Replace("seat", "bed"), pre_tokenizers.Whitespace()
+    sizes = {"hidden_size": 64, "intermediate_size": 256, "num_hidden_layers": 1, "num_attention_heads": 1}
+    tokens = {"vocab_size": len(words), "max_position_embeddings": 10, "bos_token_id": 0, "eos_token_id": 1}
+    torch.manual_seed(0)
+    SiglipModel(SiglipConfig(text_config=sizes | tokens, vision_config=sizes)).save_pretrained(folder)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return folder

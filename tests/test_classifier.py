@@ -8,10 +8,11 @@ import pytest
 import torch
 from helpers import read, write
 from safetensors.torch import load_file
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+from torch.nn.functional import normalize
 
 from rtaformer import Predictor
 from rtaformer.core.config import TextEncoderConfig
+from rtaformer.core.phrases import synonyms
 from rtaformer.core.vocabulary import ACTION_GENOME
 from rtaformer.io.model_store import read_config
 from rtaformer.modeling.checkpoint import load_trained_parts
@@ -20,30 +21,18 @@ from rtaformer.modeling.text_encoder import TextEncoder
 
 
 @pytest.fixture
-def siglip():
-    """A one-layer text tower with random weights, to which a seat is a chair."""
-    from transformers import SiglipTextConfig, SiglipTextModel
-
-    names = " ".join((*ACTION_GENOME.objects, *ACTION_GENOME.predicates)).replace("/", " ").replace("_", " ")
-    words = {word: index for index, word in enumerate(dict.fromkeys(["<unk>", "</s>", *names.split()]))}
-    tokenizer = Tokenizer(models.WordLevel(words, "<unk>"))
-    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Replace("seat", "chair"), pre_tokenizers.Whitespace()
-    sizes = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 1}
-    config = SiglipTextConfig(vocab_size=len(words), max_position_embeddings=8, bos_token_id=0, eos_token_id=1, **sizes)
-    SiglipTextModel(config).save_pretrained("siglip")
-    tokenizer.save("siglip/tokenizer.json")
+def siglip(tiny_siglip):
+    shutil.copytree(tiny_siglip, "siglip")
     return "--set=model.text_encoder={id: siglip, width: 64}"
 
 
 def test_a_name_that_training_never_met_gets_its_row_from_its_meaning(cli, tiny_recipe, clips, clip, siglip):
     assert cli("train", tiny_recipe, "--data", clips, "--out", "first", siglip).status == 0
     stored, encoder = load_file("first/model/model.safetensors"), TextEncoder(TextEncoderConfig(id="siglip", width=64))
-    embedded = encoder(ACTION_GENOME.objects)
-    torch.testing.assert_close(
-        stored["pairs.heads.classifier.embeddings"], torch.nn.functional.normalize(embedded - embedded.mean(0))
-    )
+    embedded = normalize(torch.stack([encoder(synonyms(name)).mean(0) for name in ACTION_GENOME.objects]))
+    torch.testing.assert_close(stored["pairs.heads.classifier.embeddings"], normalize(embedded - embedded.mean(0)))
 
-    vocabulary = ACTION_GENOME.model_dump() | {"objects": ["seat", "bed"]}
+    vocabulary = ACTION_GENOME.model_dump() | {"objects": ["seat", "bag"]}
     frame = read(clips / "test.jsonl")[0] | {"source": str(clip)}
     write(Path("seats/train.jsonl"), [frame | {"pairs": [frame["pairs"][0] | {"object": "seat"}]}])
     Path("seats/vocabulary.json").write_text(json.dumps(vocabulary))
@@ -54,7 +43,7 @@ def test_a_name_that_training_never_met_gets_its_row_from_its_meaning(cli, tiny_
     queries = torch.randn(5, 32)
     for part in ("pairs", "temporal"):
         old, new = (getattr(network, part).heads.classifier(queries) for network in (first, second))
-        torch.testing.assert_close(new, old[:, [6, 1, 35]], atol=1e-4, rtol=0)
+        torch.testing.assert_close(new, old[:, [1, 0, 35]], atol=1e-4, rtol=0)
     assert cli("export", "second", "--out", "onnx").status == 0
     exported, eager = (next(Predictor.load(name).predict(clip, threshold=0)) for name in ("onnx", "second"))
     torch.testing.assert_close(exported.scores, eager.scores, atol=1e-3, rtol=0)

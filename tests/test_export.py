@@ -20,11 +20,13 @@ from rtaformer.core.postprocess import unpack
 from rtaformer.core.preprocess import to_pixels
 from rtaformer.core.window import Window, stacked
 from rtaformer.export.exporter import _write, export
+from rtaformer.export.quantise import export_for_cpu
 from rtaformer.io.inputs import read_frames
 from rtaformer.io.model_store import BUNDLED
 from rtaformer.io.recipes import PRESETS, load_recipe
-from rtaformer.modeling.checkpoint import load_model
+from rtaformer.modeling.checkpoint import load_model, save_model
 from rtaformer.modeling.engine import TorchEngine
+from rtaformer.modeling.network import Network
 from rtaformer.modeling.pairs.detected import DetectedSource
 from rtaformer.modeling.tensors import Queries
 from rtaformer.runtime import loading, onnx_cache
@@ -64,11 +66,12 @@ def test_every_presets_design_exports_equal_to_eager_on_two_shapes(tiny_network,
     assert_engines_agree(OnnxEngine(tmp_path / "onnx"), TorchEngine(network), batches)
 
 
-def test_the_starter_exports_equal_to_eager_on_two_shapes(cli, clip, tmp_path):
-    assert cli("export", "starter", "--out", "onnx").status == 0
+def test_detected_pairs_export_equal_to_eager_on_two_shapes(cli, clip, tmp_path):
+    save_model(stirred(Network(load_recipe("starter-detr").model)), tmp_path / "model", "")
+    assert cli("export", "model", "--out", "onnx").status == 0
     picture = next(read_frames(clip)).picture()
     batches = [torch.tensor(np.array([picture.resize(size)])).permute(0, 3, 1, 2) for size in ((320, 240), (200, 330))]
-    assert_engines_agree(OnnxEngine(tmp_path / "onnx"), Predictor.load("starter", "cpu", eager=True).engine, batches)
+    assert_engines_agree(OnnxEngine(tmp_path / "onnx"), Predictor.load("model", "cpu", eager=True).engine, batches)
 
 
 def test_an_export_serves_predict_and_the_documented_example(cli, clip, tmp_path):
@@ -111,7 +114,7 @@ def prepared(tiny_model, tmp_path, monkeypatch):
     made, model = [], shutil.copytree(BUNDLED["sim"], tmp_path / "model")
     export(load_model(tiny_model), tmp_path / "export")
     monkeypatch.setenv("RTAFORMER_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(loading, "_export", lambda _, out: made.append(shutil.copytree(tmp_path / "export", out)))
+    monkeypatch.setattr(loading, "_export", lambda _, __, out: made.append(shutil.copytree(tmp_path / "export", out)))
 
     def load():
         assert Predictor.load(model, "cpu").engine.name == "ONNX Runtime, float32"
@@ -124,7 +127,7 @@ def test_a_model_is_prepared_once_and_again_when_it_changes(tmp_path, monkeypatc
     made, model = [], shutil.copytree(BUNDLED["sim"], tmp_path / "model")
     monkeypatch.setenv("RTAFORMER_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(onnx_cache, "KEPT", 1)
-    monkeypatch.setattr("rtaformer.export.exporter.export", lambda *arguments: made.append(export(*arguments)))
+    monkeypatch.setattr(loading, "_export", lambda *arguments: made.append(export_for_cpu(*arguments)))
     assert [Predictor.load(model, "cpu").engine.name for _ in range(2)] == ["ONNX Runtime, float32"] * 2 and len(
         made
     ) == 1
@@ -202,7 +205,7 @@ def test_the_exported_pointer_ranks_people_however_unlikely_they_all_are(tmp_pat
     class Pointer(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.source = DetectedSource(load_recipe("starter").model)
+            self.source = DetectedSource(load_recipe("starter-detr").model)
             self.source.prior.out[1].bias.data[-1] = -40
             self.source.prior.out[1].weight.data[-1] *= 20
             self.source.detector.box[-1].weight.data *= 30  # so that the people differ

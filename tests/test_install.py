@@ -46,7 +46,7 @@ def test_an_export_predicts_with_all_its_outputs_and_is_scored(light, cli, clip,
     command = "predict", clip, "--model", "sim-export", "--render", "--out"
     there = light("-m", "rtaformer", *command, "there")
     assert (there.returncode, there.stderr, cli(*command, "here").status) == (0, "", 0)
-    for suffix in (".jsonl", ".events.csv", ".html", ".render.mp4"):
+    for suffix in (".jsonl", ".timeline.csv", ".events.csv", ".html", ".render.mp4"):
         first, second = ((tmp_path / place / f"{clip.stem}{suffix}").read_bytes() for place in ("there", "here"))
         assert first == second
     assert sum(len(one["pairs"]) for one in read(tmp_path / f"there/{clip.stem}.jsonl")) > 12

@@ -7,17 +7,19 @@ import torch
 from helpers import random_frames, stirred
 from safetensors.torch import load_file, save_file
 
+from rtaformer.core.coco import class_map
+from rtaformer.core.config import DetectorConfig
 from rtaformer.core.errors import InputError
 from rtaformer.core.vocabulary import Vocabulary
 from rtaformer.io import hub
 from rtaformer.io.recipes import PRESETS, load_recipe
 from rtaformer.modeling.backbones import normalise
 from rtaformer.modeling.checkpoint import load_model, save_model
-from rtaformer.modeling.coco import class_map
 from rtaformer.modeling.network import Network
-from rtaformer.modeling.pretrained import load_pretrained
+from rtaformer.modeling.pretrained import load_detr, load_pretrained
 from rtaformer.modeling.tensors import Features
-from rtaformer.training.warm_start import DETR
+
+DETR = load_recipe("starter-detr").model
 
 
 @pytest.mark.parametrize(("preset", "millions"), [("rtaformer-b", 123.8), ("oed-b", 126.8)])
@@ -49,6 +51,8 @@ def test_our_encoder_decoder_and_heads_reproduce_transformers_detr():
         torch.testing.assert_close(found.detections, expected.last_hidden_state, atol=1e-3, rtol=0)
         torch.testing.assert_close(ours.pairs.detector.classifier(found.detections), expected.logits, atol=1e-3, rtol=0)
         torch.testing.assert_close(ours.pairs.detector(found.detections)[1], expected.pred_boxes, atol=1e-4, rtol=0)
+        whole = load_detr(DetectorConfig())(pixels)
+        torch.testing.assert_close(whole, (expected.logits.softmax(-1), expected.pred_boxes), atol=1e-4, rtol=0)
 
 
 def test_a_frame_is_read_the_same_beside_one_of_another_shape(tiny_network):
@@ -122,10 +126,7 @@ def test_coco_classes_map_by_the_checkpoints_own_names():
     names = json.loads((hub.fetch(DETR.backbone.id) / hub.CONFIG).read_text())["id2label"]
     objects = ["Toothbrush", "hot dog", "food", "cell phone", "table", "bicycle", "window"]
     table = class_map(Vocabulary(objects=objects, families=[{"name": "f", "predicates": ["p"]}]))
-    found = {
-        name: [names[str(index)] for index in table[:, n].nonzero().flatten().tolist()]
-        for n, name in enumerate(objects)
-    }
+    found = {name: [names[str(index)] for index in table[:, n].nonzero()[0].tolist()] for n, name in enumerate(objects)}
     foods = ["banana", "apple", "orange", "broccoli", "carrot", "pizza", "donut", "cake"]
     assert list(found.values()) == [
         ["toothbrush"],

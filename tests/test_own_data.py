@@ -167,11 +167,13 @@ def test_check_lists_every_problem_with_its_line(cli, clip, tmp_path):
     assert Image.open(tmp_path / "sheet.png").width > 640
 
 
-def test_the_starter_learns_from_boxes_alone_and_refuses_objects_that_it_cannot_see(cli, kitchen, tmp_path):
-    assert "will never find crème brûlée" in cli("train", "starter", "--data", kitchen, "--out", "run").err
+def test_starter_detr_learns_from_boxes_alone_and_refuses_objects_that_it_cannot_see(cli, kitchen, tmp_path):
+    assert "will never find crème brûlée" in cli("train", "starter-detr", "--data", kitchen, "--out", "run").err
     write(tmp_path / "boxes/train.jsonl", [line(true_pair(contacting=["wiping"], spatial=None)) | {"size": None}])
     assert (
-        cli("train", "starter", "--data", "boxes", "--out", "run", "--steps", 40, "--set=train.prior_batch=4").status
+        cli(
+            "train", "starter-detr", "--data", "boxes", "--out", "run", "--steps", 40, "--set=train.prior_batch=4"
+        ).status
         == 0
     )
     network, targets = load_trained_parts(tmp_path / "run/model").eval(), Targets.of([graph(true_pair(), size=None)])

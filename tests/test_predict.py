@@ -10,7 +10,7 @@ from helpers import line, read, true_pair, write
 
 from rtaformer import Predictor
 from rtaformer.core.graph import Event
-from rtaformer.io.events_csv import write_events
+from rtaformer.io.csv_files import write_events
 from rtaformer.io.inputs import read_frames
 from rtaformer.io.outputs.ledger import LEDGER
 
@@ -19,7 +19,7 @@ def test_what_predict_writes(cli, clip, tmp_path):
     result = cli("predict", clip, "--out", "out", "--model", "sim", "--render")
     assert (result.status, result.err) == (0, "")
     suffixes = sorted(path.name.removeprefix(clip.stem) for path in (tmp_path / "out").iterdir())
-    assert suffixes == [".events.csv", ".html", ".jsonl", ".render.mp4", LEDGER]
+    assert suffixes == [".events.csv", ".html", ".jsonl", ".render.mp4", ".timeline.csv", LEDGER]
     assert " s  person " in result.out
 
     frames = pandas.read_json(tmp_path / f"out/{clip.stem}.jsonl", lines=True)
@@ -30,6 +30,13 @@ def test_what_predict_writes(cli, clip, tmp_path):
     events = pandas.read_csv(tmp_path / f"out/{clip.stem}.events.csv")
     assert list(events) == ["time", "id", "object", "family", "from", "to", "confidence"]
     assert list(events.itertuples(index=False, name=None)) == live and len(live) > 3
+
+    timeline = pandas.read_csv(tmp_path / f"out/{clip.stem}.timeline.csv")
+    assert " ".join(timeline) == "start end subject subject_id predicate object object_id family confidence"
+    assert len(timeline) > 1 and all(
+        f"{row.start:6.1f} to {row.end:5.1f} s  person {row.predicate} {row.object} #{row.object_id}" in result.out
+        for row in timeline.itertuples()
+    )
 
     rendered = tmp_path / f"out/{clip.stem}.render.mp4"
     with av.open(rendered) as file:

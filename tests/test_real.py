@@ -68,10 +68,21 @@ def test_the_starter_pairs_each_of_two_people_with_the_things_beside_them(starte
 
 
 @needs_real_data
-def test_the_starter_in_homes_that_it_never_saw(starter):
-    scores = results(starter, HOMES / "test.jsonl")
-    assert scores["all"]["with"]["R@20"] == pytest.approx(57.8, abs=3)  # int8 rounds by the CPU
-    assert scores["pairs"]["accuracy"]["contacting"]["accuracy"] >= 80
+@pytest.mark.parametrize(("model", "recall", "contact"), [("starter-detr", 57.8, 80), ("starter", 40, 60)])
+def test_the_starters_in_homes_that_they_never_saw(model, recall, contact):
+    scores = results(Predictor.load(model), HOMES / "test.jsonl")
+    print(scores["all"]["with"], scores["pairs"]["accuracy"]["contacting"])
+    assert scores["all"]["with"]["R@20"] == pytest.approx(recall, abs=3)  # int8 rounds by the CPU
+    assert scores["pairs"]["accuracy"]["contacting"]["accuracy"] >= contact
+
+
+@needs_real_data
+def test_the_starter_reports_a_floor_only_where_it_sees_one(starter):
+    label, picture = next(read_pictures(read_labels(HOMES / "train.jsonl")))
+    picture.crop((0, 0, picture.width, 290)).save("above.png")  # from the knees up
+    assert label.object_boxes[label.object_names.index("floor"), 1] > 290
+    (graph,) = starter.predict("above.png")
+    assert "bed" in graph.object_names and "floor" not in graph.object_names
 
 
 @needs_real_data

@@ -63,14 +63,14 @@ def test_a_model_memorises_a_clip_and_scores_as_its_file_does(cli, tiny_recipe, 
 
 
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", sorted(set(PRESETS) - {"starter"}))
 def test_every_preset_takes_either_task(preset, task):
     with torch.device("meta"):
         network = Network(load_recipe(preset, [f"model.task={task}"]).model)
     assert (network.pairs.learns_boxes, network.pairs.learns_classes) == (False, task == "sgcls")
 
 
-@pytest.mark.parametrize(("preset", "task"), [("starter", "predcls"), ("rtaformer-s", "sgcls")])
+@pytest.mark.parametrize(("preset", "task"), [("starter-detr", "predcls"), ("rtaformer-s", "sgcls")])
 def test_the_real_backbones_train_for_a_task(cli, clip, preset, task):
     labels = write(Path("data/train.jsonl"), [line(true_pair("floor"), source=str(clip), size=[448, 336])])
     settings = "--set=model.picture.size=[112, 84]", "--steps=1"
@@ -163,8 +163,8 @@ def test_a_task_that_the_model_was_not_trained_for_gets_one_message(cli, predcls
     for command, advice in (
         (("evaluate", labels, "--model", tiny_model, "--task", "sgcls"), "train one with --task sgcls"),
         (
-            ("predict", "--frames", labels, "--out", "out", "--task", "predcls"),
-            "starter: this model was trained for sgdet",
+            ("predict", "--frames", labels, "--out", "out", "--model", "sim", "--task", "predcls"),
+            "sim: this model was trained for sgdet",
         ),
         (("evaluate", labels, "--model", predcls), "Give --task predcls"),
         (("predict", clip, clip, "--model", predcls, "--out", "out"), "Give --task predcls"),

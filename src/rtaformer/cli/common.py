@@ -33,6 +33,9 @@ Recheck = Annotated[
     bool, typer.Option(help="Parse an unsampled frame where only that can confirm an event. It alters no score.")
 ]
 TaskOption = Annotated[Task, typer.Option(help="sgcls gives a model the labels' boxes, and predcls their classes too.")]
+Objects = Annotated[
+    str | None, typer.Option(metavar="NAMES", help="Things to look for besides the model's own, separated by commas.")
+]
 Json = Annotated[Path | None, typer.Option("--json", help="Also write the results to this file.")]
 Fps = Annotated[
     float | None, typer.Option(help="Frames to sample a second. By default, the model's rate.", callback=_rate)
@@ -49,7 +52,13 @@ Threshold = Annotated[
 ]
 
 
-def load_for(task: Task, model: str, device: str | None, eager: bool = False) -> "Predictor":
+def names(objects: str | None) -> list[str]:
+    return [] if objects is None else objects.split(",")
+
+
+def load_for(
+    task: Task, model: str, device: str | None, eager: bool = False, objects: str | None = None
+) -> "Predictor":
     """A model for another task is refused before it is loaded."""
     from rtaformer.io.model_store import find_model, read_config
     from rtaformer.runtime.predictor import Predictor
@@ -57,7 +66,7 @@ def load_for(task: Task, model: str, device: str | None, eager: bool = False) ->
     config = read_config(folder := find_model(model))
     with located(model):
         config.check_task(task)
-    return Predictor.load(folder, device, eager=eager)
+    return Predictor.load(folder, device, eager=eager, objects=names(objects))
 
 
 def complain(error: Exception) -> None:

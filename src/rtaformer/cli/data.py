@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from rtaformer.cli.common import Device, FolderFps, Fps, Model, Threshold, complain, load_for, show
+from rtaformer.cli.common import Device, FolderFps, Fps, Model, Objects, Threshold, complain, load_for, show
 from rtaformer.core.errors import listed
 from rtaformer.core.protocols import Task
 
@@ -67,6 +67,7 @@ def draft(
     model: Model = "starter",
     fps: Fps = None,
     threshold: Threshold = 0.5,
+    objects: Objects = None,
     folder_fps: FolderFps = None,
     device: Device = None,
 ) -> None:
@@ -74,7 +75,9 @@ def draft(
     from rtaformer.runtime.draft import draft
     from rtaformer.runtime.results import Options
 
-    faults = draft(load_for(Task.SGDET, model, device), model, inputs, out, Options(fps, threshold, folder_fps))
+    faults = draft(
+        load_for(Task.SGDET, model, device, objects=objects), model, inputs, out, Options(fps, threshold, folder_fps)
+    )
     for fault in faults:
         complain(fault)
     typer.echo(f"Wrote a model-labelled draft to {out}. Correct it before you train or score on it.")

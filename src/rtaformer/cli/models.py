@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rtaformer.cli.common import Device, Eager, Json, show, write_results
+from rtaformer.cli.common import Device, Eager, Json, Objects, names, show, write_results
 
 
 def info(
@@ -57,12 +57,13 @@ def info(
 def export(
     model: Annotated[str, typer.Argument(metavar="M", help="A model.")],
     out: Annotated[Path, typer.Option(help="A new folder.")],
+    objects: Objects = None,
 ) -> None:
-    """Export a model to ONNX, as parse.onnx and refine.onnx."""
+    """Export a model to ONNX, as parse.onnx, refine.onnx and, if it has a detector, detect.onnx."""
     from rtaformer.export.exporter import export
     from rtaformer.modeling.checkpoint import load_model
 
-    export(load_model(model), out)
+    export(load_model(model, names(objects)), out)
     typer.echo(f"Wrote {out}. Use it with --model {out}, or with ONNX Runtime alone.")
 
 

@@ -11,6 +11,7 @@ from rtaformer.cli.common import (
     FolderFps,
     Fps,
     Model,
+    Objects,
     Recheck,
     TaskOption,
     Threshold,
@@ -38,24 +39,30 @@ def predict(
     fps: Fps = None,
     threshold: Threshold = 0.5,
     render: Annotated[bool, typer.Option("--render", help="Also write an MP4 with the graph drawn on.")] = False,
+    objects: Objects = None,
+    detections: Annotated[
+        Path | None, typer.Option(help="Your own boxes, as COCO results or our lines, in place of the detector's.")
+    ] = None,
     folder_fps: FolderFps = None,
     recheck: Recheck = True,
     device: Device = None,
     eager: Eager = False,
 ) -> None:
-    """Write a scene graph for every sampled frame, the events, and a viewer."""
+    """Write a scene graph for every sampled frame, the timeline, the events and a viewer."""
     if bool(inputs) == bool(frames):
         raise typer.BadParameter("give either INPUT... or --frames LABELS.jsonl")
-    if frames and (fps or render or folder_fps):
-        raise typer.BadParameter("--fps, --folder-fps and --render are for INPUT..., not --frames")
+    if frames and (fps or render or folder_fps or detections):
+        raise typer.BadParameter("--fps, --folder-fps, --render and --detections are for INPUT..., not --frames")
     if inputs and task.gives_boxes:
         raise typer.BadParameter(f"--task {task} takes its boxes from labels, so give --frames LABELS.jsonl")
     if frames:
-        _predict_labelled(frames, out / "predictions.jsonl", model, task, threshold, device, eager)
+        _predict_labelled(frames, out / "predictions.jsonl", model, task, threshold, device, eager, objects)
         return
+    from rtaformer.io.detection_files import DetectionFile
     from rtaformer.runtime.results import Options
 
-    _predict_inputs(inputs or [], out, model, Options(fps, threshold, folder_fps, render, recheck), device, eager)
+    options = Options(fps, threshold, folder_fps, render, recheck, DetectionFile(detections) if detections else None)
+    _predict_inputs(inputs or [], out, model, options, device, eager, objects)
 
 
 def demo(
@@ -81,7 +88,14 @@ def _simulate(out: Path) -> Path:
 
 
 def _predict_labelled(
-    frames: Path, path: Path, model: str, task: Task, threshold: float, device: str | None, eager: bool = False
+    frames: Path,
+    path: Path,
+    model: str,
+    task: Task,
+    threshold: float,
+    device: str | None,
+    eager: bool = False,
+    objects: str | None = None,
 ) -> None:
     from rtaformer.io.jsonl import data_set_files, read_labels, source_files
     from rtaformer.io.outputs.claims import Origin, claim
@@ -93,14 +107,22 @@ def _predict_labelled(
     from rtaformer.runtime.labelled import write_predictions
 
     processes = Distributed(device)
-    write_predictions(load_for(task, model, processes.device, eager), labels, claimed, threshold, processes)
+    write_predictions(
+        load_for(task, model, processes.device, eager, objects), labels, claimed, threshold, processes, task
+    )
     if processes.is_main:
         advice = " These are the confident pairs; for scoring, add --threshold 0." if threshold else ""
         typer.echo(f"Wrote {path}.{advice}")
 
 
 def _predict_inputs(
-    paths: list[Path], out: Path, model: str, options: "Options", device: str | None, eager: bool = False
+    paths: list[Path],
+    out: Path,
+    model: str,
+    options: "Options",
+    device: str | None,
+    eager: bool = False,
+    objects: str | None = None,
 ) -> None:
     """One bad input does not stop the others."""
     from rtaformer.io.distributed import Distributed
@@ -113,7 +135,9 @@ def _predict_inputs(
         failed = True
         complain(error)
 
-    for job in processes.share(processes.gather(plan_batch(paths, out, fail) if processes.is_main else [])[0]):
+    for job in processes.share(
+        processes.gather(plan_batch(paths, out, fail, options.detections) if processes.is_main else [])[0]
+    ):
         if predictor is None:  # No waiting for a model until there is something to give it.
             readable = False
             with isolated(job.input.path, fail):
@@ -121,7 +145,7 @@ def _predict_inputs(
                 readable = True
             if not readable:
                 continue
-            predictor = load_for(Task.SGDET, model, processes.device, eager)
+            predictor = load_for(Task.SGDET, model, processes.device, eager, objects)
         with isolated(job.input.path, fail):
             timeline, fault = predict_to_files(predictor, job, options)
             _summarise(job, timeline)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rtaformer.cli.common import Device, Eager, Json, Recheck, TaskOption, load_for, show, write_results
+from rtaformer.cli.common import Device, Eager, Json, Objects, Recheck, TaskOption, load_for, show, write_results
 from rtaformer.core.errors import located
 from rtaformer.core.protocols import Protocol, Task
 
@@ -30,6 +30,7 @@ def evaluate(
     report: Annotated[
         Path | None, typer.Option(help="Also write an HTML page with tables, plots and the worst frames.")
     ] = None,
+    objects: Objects = None,
     recheck: Recheck = True,
     device: Device = None,
     eager: Eager = False,
@@ -61,8 +62,8 @@ def evaluate(
         from rtaformer.runtime.labelled import gather_evaluation, model_predictions
 
         processes = Distributed(device)
-        predictor = load_for(task, model, processes.device, eager)
-        score(model_predictions(predictor, truth, processes, recheck))
+        predictor = load_for(task, model, processes.device, eager, objects)
+        score(model_predictions(predictor, truth, processes, recheck, task))
         gather_evaluation(evaluation, processes)
         drawn = {key: graph for share in processes.gather(drawn) for key, graph in share.items()}
         if not processes.is_main:

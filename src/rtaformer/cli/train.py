@@ -40,7 +40,7 @@ def train(
     device: Device = None,
 ) -> None:
     """Train both phases, and leave the finished model in RUN/model."""
-    resolved = _recipe(recipe, steps, overrides, start, task)
+    resolved = _recipe(recipe, steps, overrides, start, task, out)
 
     from rtaformer.training.trainer import train
 
@@ -77,8 +77,14 @@ def ablate(
 
 
 def _recipe(
-    name: str, steps: int | None, overrides: list[str] | None, start: str | None = None, task: Task | None = None
+    name: str,
+    steps: int | None,
+    overrides: list[str] | None,
+    start: str | None = None,
+    task: Task | None = None,
+    run: Path | None = None,
 ) -> "Recipe":
+    from rtaformer.io.migrations import renamed_presets
     from rtaformer.io.recipes import load_recipe, merge
 
     changes: dict[str, Any] = (
@@ -86,10 +92,11 @@ def _recipe(
     )
     if task:
         changes["model"] = {"task": task}
-    layout = None
+    layout, renamed = None, renamed_presets(run) if run else {}
     if start:
         from rtaformer.io.model_store import find_model, read_config
 
-        layout = read_config(find_model(start)).model_dump(exclude={"vocabulary", "interval"})
+        model = load_recipe(renamed[start]).model if start in renamed else read_config(find_model(start))
+        layout = model.model_dump(exclude={"vocabulary", "interval"})
         changes = merge(changes, {"train": {"start": start}})
-    return load_recipe(name, overrides or [], changes, layout)
+    return load_recipe(name, overrides or [], changes, layout, renamed)

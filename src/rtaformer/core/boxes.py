@@ -32,6 +32,14 @@ def paired_iou(a: Floats, b: Floats, extra: float = 0.0) -> Floats:
     return shared / np.maximum(area(a, extra) + area(b, extra) - shared, 1e-30)
 
 
+def unrepeated(same: Bools) -> Bools:
+    """Non-maximum suppression: of N boxes, best first, those that are not the `same` [N, N] as one that is kept."""
+    keep = np.zeros(len(same), bool)
+    for row in range(len(same)):
+        keep[row] = not same[row, keep].any()
+    return keep
+
+
 def to_corners(boxes: NDArray[Any]) -> NDArray[Any]:
     """From centre and size, as a network has them."""
     centre, size = boxes[..., :2], boxes[..., 2:]

@@ -3,6 +3,7 @@
 "Ours" marks a value that the paper does not give. Sizes that are not marked are OED's.
 """
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -10,7 +11,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from rtaformer.core.errors import InputError
 from rtaformer.core.protocols import Task
 from rtaformer.core.schema import Strict
-from rtaformer.core.vocabulary import ACTION_GENOME, Vocabulary
+from rtaformer.core.vocabulary import ACTION_GENOME, Vocabulary, name_key
 
 Share = Annotated[float, Field(gt=0, le=1)]
 Chance = Annotated[float, Field(ge=0, lt=1)]
@@ -27,8 +28,9 @@ class PretrainedConfig(Strict):
 
 
 class BackboneConfig(PretrainedConfig):
-    kind: Literal["dinov2", "detr"] = "dinov2"
-    """`detr` is DETR's ResNet-50 and encoder. Unless boxes are given, its frozen decoder detects them."""
+    kind: Literal["dinov2", "detr", "siglip"] = "dinov2"
+    """`detr` is DETR's ResNet-50 and encoder. Unless boxes are given, its frozen decoder detects them.
+    `siglip` reads a crop around each person that `detector` finds."""
     id: str = "facebook/dinov2-small"
     width: Width = 384
     depth: Layers = 12
@@ -38,7 +40,7 @@ class BackboneConfig(PretrainedConfig):
     @property
     def multiple(self) -> int:
         """Each side of a picture must be a multiple of this; DINOv2 would drop the rest unseen."""
-        return 14 if self.kind == "dinov2" else 1
+        return {"dinov2": 14, "siglip": 16, "detr": 1}[self.kind]
 
 
 class TextEncoderConfig(PretrainedConfig):
@@ -53,6 +55,16 @@ class PictureConfig(Strict):
     """Width and height. Ours, after UNO."""
     keep_aspect: bool = False
     """Keep each picture's shape, at the area of `size`, instead of stretching it."""
+
+
+class DetectorConfig(PretrainedConfig):
+    """A DETR that runs before the network and proposes boxes, unless the user brings their own. Not in the paper."""
+
+    id: str = "facebook/detr-resnet-50"
+    size: tuple[Side, Side] = (480, 360)
+    """It reads each picture at this area."""
+    people: int = Field(default=6, gt=0, le=64)
+    """The most people a frame. Each takes an equal share of the queries, and a pass of the backbone."""
 
 
 class SpatialConfig(Strict):
@@ -115,16 +127,31 @@ class TemporalConfig(Strict):
     """Blend each prediction with its own pair's in the two reference frames, by learned weights."""
 
 
+class SmoothingConfig(Strict):
+    """Gaussian weights over time, along each person, for a model with a detector. Not in the paper."""
+
+    objects: PositiveFloat = 2.0
+    predicates: PositiveFloat = 1.0
+    """Their standard deviations, in seconds."""
+    looks: float = Field(default=3.0, ge=1, le=100)
+    """Nearby frames are much alike, so together they count as at most this many independent looks at a thing."""
+    past: int = Field(default=12, ge=0, le=256)
+    future: int = Field(default=4, ge=0, le=256)
+    """It reads this many sampled frames on each side; `future: 0` is causal."""
+
+
 class ModelConfig(Strict):
     task: Task = Task.SGDET
     """With `sgcls` or `predcls`, the pairs are made of given boxes."""
     backbone: BackboneConfig = BackboneConfig()
+    detector: DetectorConfig | None = None
     picture: PictureConfig = PictureConfig()
     spatial: SpatialConfig = SpatialConfig()
     prior: PriorConfig | None = None
     text_encoder: TextEncoderConfig | None = None
     """With one, objects and predicates are classified by the text embeddings of their names."""
     temporal: TemporalConfig | None = TemporalConfig()
+    smoothing: SmoothingConfig | None = None
     interval: PositiveFloat = 0.5
     """Seconds between sampled frames. Unless a recipe sets it, training measures it from the labels."""
     vocabulary: Vocabulary = ACTION_GENOME
@@ -133,10 +160,30 @@ class ModelConfig(Strict):
     @property
     def pair_source(self) -> str:
         """Its name in `modeling.pairs.SOURCES`."""
+        if self.detector:
+            return "proposed"
         return "given" if self.task.gives_boxes else "detected" if self.backbone.kind == "detr" else "learned"
 
+    def with_objects(self, names: Sequence[str]) -> Self:
+        """Its vocabulary with these objects too. One that it has already stays as it is."""
+        if names and not self.detector:
+            raise InputError("this model finds only the objects that it was trained on; starter takes any name")
+        for index, name in enumerate(names):
+            if not name_key(name):
+                raise InputError(f"object name {index + 1} is empty")
+            if name_key(name) in map(name_key, names[:index]):
+                raise InputError(f"the object {name.strip()!r} is named twice")
+        new = [name.strip() for name in names if self.vocabulary.object_names.find(name) is None]
+        vocabulary = self.vocabulary.model_dump() | {"objects": (*self.vocabulary.objects, *new)}
+        return self.model_copy(update={"vocabulary": Vocabulary.from_data(vocabulary)})
+
+    def check_takes_boxes(self) -> None:
+        if not self.detector:
+            raise InputError("this model finds its own boxes, and cannot take yours; starter can")
+
     def check_task(self, task: str) -> None:
-        if task != self.task:
+        """A model that takes its boxes from a detector can take them from labels too."""
+        if task != self.task and not self.detector:
             use = f"Give --task {self.task} with the labels" if self.task.gives_boxes else "Leave --task out"
             raise InputError(
                 f"this model was trained for {self.task}, not {task}. {use}, or train one with --task {task}"
@@ -144,6 +191,19 @@ class ModelConfig(Strict):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if (self.backbone.kind == "siglip") != bool(self.detector):
+            raise ValueError("a siglip backbone and a detector go together")
+        if self.smoothing and not self.detector:
+            raise ValueError("smoothing follows the people that a detector finds, so it needs one")
+        if self.detector:
+            if self.task.gives_boxes:
+                raise ValueError("a model with a detector serves all three tasks, so train it without --task")
+            if self.prior or not self.text_encoder or self.picture != PictureConfig(size=(224, 224)):
+                raise ValueError("a siglip backbone needs a text_encoder, no prior, and pictures of [224, 224]")
+            if self.spatial.queries % self.detector.people or self.spatial.queries < 16 * self.detector.people:
+                raise ValueError(
+                    "spatial.queries must be 16 or more for each of detector.people, and the same for each"
+                )
         if self.pair_source == "detected":
             if self.prior is None:
                 raise ValueError("a detr backbone needs a prior, which chooses each object's subject")
@@ -176,6 +236,9 @@ class LossConfig(Strict):
     ssia_temperature: PositiveFloat = 0.1
     ssia_iou: Chance = 0.3
     change: NonNegativeFloat = 1.0
+    object_balance: NonNegativeFloat = 0.0
+    predicate_balance: NonNegativeFloat = 0.0
+    """For a model with a detector. At 0 a rare name is seldom said, and at 1 its rarity does not count against it."""
 
 
 class AugmentConfig(Strict):
@@ -184,6 +247,8 @@ class AugmentConfig(Strict):
     """The least share of each side that a crop keeps."""
     colour: Chance = 0.0
     """Brightness, contrast and saturation change by up to this share."""
+    degrade: bool = False
+    """Make pictures look like home video: small, dark, blurred, noisy and compressed."""
 
 
 class PhaseConfig(Strict):

@@ -1,13 +1,13 @@
 """One frame's scene graph, of entities and the relations between them. Labels and predictions share this type."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rtaformer.core.boxes import Bools, Floats, Ints, iou, nested
+from rtaformer.core.boxes import Bools, Floats, Ints, iou, nested, unrepeated
 from rtaformer.core.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -58,6 +58,8 @@ class Signals(NamedTuple):
     """[N] its confidence on both frames."""
     change: Floats | None = None
     """[N, F] the change head's probability that each family changed."""
+    query: Ints | None = None
+    """[N] its own query, if that is not its row."""
 
     def select(self, pairs: Ints) -> "Signals":
         return Signals._make(None if column is None else column[pairs] for column in self)
@@ -84,6 +86,11 @@ class Entities:
 
     def select(self, rows: Ints) -> "Entities":
         return Entities(self.vocabulary, self.classes[rows], self.boxes[rows], self.ids[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Entities"]) -> "Entities":
+        columns = (np.concatenate([getattr(part, name) for part in parts]) for name in ("classes", "boxes", "ids"))
+        return cls(parts[0].vocabulary, *columns)
 
     def merged(self, order: Ints) -> tuple["Entities", Ints]:
         """Each entity once, as its first row in `order` has it, and where each row went.
@@ -244,10 +251,7 @@ class SceneGraph:
         )
         # A detector also takes a pair of legs for a second person.
         same &= (iou(subject_boxes, subject_boxes) > SAME_THING) | (nested(subject_boxes) > 0.85)
-        keep = np.zeros(len(order), bool)
-        for pair in range(len(order)):
-            keep[pair] = not same[pair, keep].any()
-        return order[keep]
+        return order[unrepeated(same)]
 
     def to_networkx(self) -> "networkx.MultiDiGraph[str]":
         """A node for each entity, with `label`, `box` and `id`, and an edge for each predicate that holds."""

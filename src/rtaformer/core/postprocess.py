@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtaformer.core.boxes import Floats, clip, to_corners
+from rtaformer.core.boxes import Floats, Ints, clip, to_corners
 from rtaformer.core.config import ModelConfig
 from rtaformer.core.graph import SceneGraph, Signals
 from rtaformer.core.preprocess import Arrays, Given
@@ -37,20 +37,23 @@ def to_graph(
     outputs: Arrays, config: ModelConfig, size: tuple[int, int], given: Given | None = None, **frame: Any
 ) -> SceneGraph:
     """One frame's outputs [Q, ...] in pixels of a picture of this size. `frame` says which frame it is."""
-    vocabulary, count = config.vocabulary, len(given.ends) if given else config.spatial.queries
-    outputs = {name: value[:count] for name, value in outputs.items()}
+    vocabulary, queries = config.vocabulary, given.queries if given else np.arange(config.spatial.queries)
+    outputs, count = {name: value[queries] for name, value in outputs.items()}, len(queries)
     # As in OED, "no object" takes its share and never wins.
-    objects = _softmax(outputs["object_logits"])[:, :-1]
+    objects = softmax(outputs["object_logits"])[:, :-1]
     scores, classes = objects.max(1), np.stack([np.full(count, vocabulary.subject_class), objects.argmax(1)], 1)
+    found = np.stack([outputs["subject_boxes"], outputs["object_boxes"]], 1)
+    boxes, entity_ids = clip(to_corners(found).astype(float) * (size * 2), size), None
     if given:
-        boxes, entity_ids = given.entities.boxes[given.ends], given.entities.ids[given.ends]
-        if config.task.gives_classes:
+        entity_ids, bounds = given.entities.ids[given.ends], given.bounds
+        if bounds is None:
+            boxes = given.entities.boxes[given.ends]
+        else:
+            boxes = boxes.clip(bounds[[0, 1, 0, 1]], bounds[[2, 3, 2, 3]])
+        if given.task.gives_classes:
             scores, classes = np.ones(count), given.entities.classes[given.ends]
-    else:
-        found = np.stack([outputs["subject_boxes"], outputs["object_boxes"]], 1)
-        boxes, entity_ids = clip(to_corners(found).astype(float) * (size * 2), size), None
     predicates = [
-        (_softmax if family.exclusive else _sigmoid)(outputs["predicate_logits"][:, span])
+        (softmax if family.exclusive else _sigmoid)(outputs["predicate_logits"][:, span])
         for family, span in zip(vocabulary.families, vocabulary.spans, strict=True)
     ]
     return SceneGraph.from_pairs(
@@ -62,17 +65,17 @@ def to_graph(
         scores=scores,
         predicates=np.hstack(predicates),
         labelled=np.ones((count, len(vocabulary.families)), bool),
-        signals=_signals(outputs) if "rho" in outputs else None,
+        signals=_signals(outputs, queries) if "rho" in outputs else None,
         **frame,
     )
 
 
-def _signals(outputs: Arrays) -> Signals:
+def _signals(outputs: Arrays, queries: Ints) -> Signals:
     change = _sigmoid(outputs["change_logits"]) if "change_logits" in outputs else None
-    return Signals(outputs["previous"], outputs["rho"], outputs["trust"], change)
+    return Signals(outputs["previous"], outputs["rho"], outputs["trust"], change, queries)
 
 
-def _softmax(logits: NDArray[np.float32]) -> Floats:
+def softmax(logits: NDArray[np.float32]) -> Floats:
     powers = np.exp(logits.astype(float) - logits.max(1, keepdims=True))
     return powers / powers.sum(1, keepdims=True)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from rtaformer.core.boxes import Floats, Ints
 from rtaformer.core.graph import NO_ID, PRESENCE, Event, SceneGraph
+from rtaformer.core.stretches import Stretches
 from rtaformer.core.vocabulary import Vocabulary
 
 SUMMARY_LINES = 20
@@ -45,12 +46,14 @@ class Timeline:
         self.vocabulary, self.interval = vocabulary, interval
         self.frames, self.end = 0, 0.0
         self.events: list[Event] = []
+        self.stretches = Stretches(interval)
         self._tallies: dict[int, _Tally] = {}
 
     def add(self, graph: SceneGraph) -> None:
         assert graph.time is not None and graph.ids is not None
         self.frames, self.end = self.frames + 1, graph.time
         self.events += graph.events
+        self.stretches.add(graph)
         for row in np.flatnonzero(graph.ids != NO_ID):
             objects, predicates = (
                 np.zeros(len(self.vocabulary.objects), np.intp),
@@ -85,23 +88,17 @@ class Timeline:
             )
 
     def summary(self) -> list[str]:
-        """The longest spans in which something is going on, in order of time."""
-        vocabulary, lives = self.vocabulary, list(self.lives())
-        spans = [
-            (span, life)
-            for life in lives
-            for of_family in life.families
-            for span in of_family
-            if vocabulary.active[span.predicate]
-        ]
-        if not spans:
-            names = sorted({life.object for life in lives})
+        """The longest stretches in which something is going on, in order of time."""
+        vocabulary, stretches = self.vocabulary, list(self.stretches)
+        if not stretches:
+            names = sorted({life.object for life in self.lives()})
             nothing = f"A {vocabulary.subject} is near {', '.join(names)}, and does nothing with them."
             return [nothing if names else f"No {vocabulary.subject} with a known object was found."]
-        longest = sorted(spans, key=lambda both: both[0].start - both[0].end)[:SUMMARY_LINES]
-        lines = []
-        for span, life in sorted(longest, key=lambda both: (both[0].start, both[1].id)):
-            start, end = vocabulary.reading_order(span.predicate, vocabulary.subject, f"{life.object} #{life.id}")
-            when = f"{span.start:6.1f} to {span.end:5.1f} s  " if self.frames > 1 else ""
-            lines.append(f"{when}{start} {vocabulary.predicates[span.predicate]} {end}")
-        return lines + ([f"and {len(spans) - len(longest)} shorter ones"] if len(spans) > len(longest) else [])
+        longest, lines = sorted(stretches, key=lambda one: one.start - one.end)[:SUMMARY_LINES], []
+        for one in sorted(longest, key=lambda one: one.start):
+            predicate = vocabulary.find_predicate(one.predicate, one.family) or 0
+            thing = one.object if one.object_id is None else f"{one.object} #{one.object_id}"
+            start, end = vocabulary.reading_order(predicate, one.subject, thing)
+            when = f"{one.start:6.1f} to {one.end:5.1f} s  " if self.frames > 1 else ""
+            lines.append(f"{when}{start} {one.predicate} {end}")
+        return lines + ([f"and {len(stretches) - len(longest)} shorter ones"] if len(stretches) > len(longest) else [])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from rtaformer.core.boxes import Floats
 from rtaformer.core.graph import SceneGraph
 
 SHARES, PERCENT = "shares", "percent"
@@ -22,12 +23,15 @@ class Units:
 
     def add(self, graph: SceneGraph, size: tuple[int, int] | None = None) -> None:
         """`size` serves if the graph has none."""
-        if not len(graph) or self._reach > 100 * SLACK:
+        if len(graph):
+            self.add_boxes(graph.entities.boxes, graph.size or size)
+
+    def add_boxes(self, boxes: Floats, size: tuple[int, int] | None) -> None:
+        if self._reach > 100 * SLACK:
             return
-        self._longest = max(self._longest, *(graph.size or size or (0,)))
-        self._reach = max(self._reach, graph.pair_boxes.max())
+        self._longest, self._reach = max(self._longest, *(size or (0,))), max(self._reach, boxes.max())
         if len(self._boxes) < SURE:
-            self._boxes.update(map(tuple, graph.entities.boxes.tolist()))
+            self._boxes.update(map(tuple, boxes.tolist()))
 
     @property
     def unit(self) -> str | None:

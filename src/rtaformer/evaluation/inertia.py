@@ -70,7 +70,8 @@ def change_signals(steps: Iterable[Step], vocabulary: Vocabulary) -> dict[str, A
         (earlier, later, _), pairs = step, _found_twice(step)
         if later.signals and len(pairs.after):
             signals = later.signals.select(pairs.after)
-            kept = signals.previous == earlier.finder[pairs.before]
+            queries = earlier.finder if not earlier.signals or earlier.signals.query is None else earlier.signals.query
+            kept = signals.previous == queries[pairs.before]
             head = np.empty((len(kept), 0)) if signals.change is None else signals.change
             columns.append((pairs.comparable, pairs.changed, kept, signals.rho, signals.trust, head))
     if not columns:

@@ -15,10 +15,9 @@ import torch
 from PIL import Image
 
 from rtaformer.core.postprocess import to_graph
-from rtaformer.core.preprocess import to_pixels
 from rtaformer.core.window import outermost
 from rtaformer.datasets.simulator.clips import Clip
-from rtaformer.experiments.stages import gflops, now, refine_one, sampled_pictures, stage_times, timed
+from rtaformer.experiments.stages import gflops, inputs_of, now, refine_one, sampled_pictures, stage_times, timed
 from rtaformer.io.inputs import find_inputs
 from rtaformer.io.model_store import BUNDLED, find_model, is_export
 from rtaformer.io.recipes import PRESETS, load_recipe
@@ -35,7 +34,7 @@ from rtaformer.viz.tables import Table, figure
 
 SIZE, FPS, LIVE_FRAMES = (640, 480), 10, 16
 RESNET_INPUT = (3, 3, 562, 999)
-STAGES = ("decode", "resize", "parse", "backbone", "encoder", "decoders", "temporal", "output")
+STAGES = ("decode", "detect", "resize", "parse", "backbone", "encoder", "decoders", "temporal", "output")
 
 
 def benchmark(
@@ -80,9 +79,9 @@ def benchmark(
         results["stages_ms"] = {engine.name: stage_times(engine, clip, 8)}
         if not isinstance(engine, TorchEngine) and not is_export(folder):
             as_trained = TorchEngine(load_model(folder))
-            as_trained.parse(to_pixels(pictures[0], config))
+            as_trained.parse(inputs_of(as_trained, pictures[0])[0])
             results["stages_ms"][as_trained.name] = stage_times(as_trained, clip, 4)
-    return results | {"gflops": gflops(config, pictures), "resnet_key_frames_per_second": _resnet_baseline(device)}
+    return results | {"gflops": gflops(engine, pictures[0]), "resnet_key_frames_per_second": _resnet_baseline(device)}
 
 
 def _untrained(preset: str, folder: Path) -> Path:
@@ -126,7 +125,7 @@ def _live(predictor: Predictor, pictures: Sequence[Image.Image]) -> dict[str, An
         start = now(engine.device)
         predicates = _recompute(engine, pictures, frames)
         windows.append(now(engine.device) - start)
-        difference = max(difference, float(np.abs(predicates - graphs[key].predicates).max()))
+        difference = max(difference, float(np.abs(predicates - graphs[key].predicates).max(initial=0)))
         threes.append(timed(partial(_three_frames, engine, pictures, frames), engine.device))
     return {
         "latency_ms": {"median": 1000 * float(np.median(steady)), "p95": 1000 * float(np.percentile(steady, 95))},
@@ -138,14 +137,14 @@ def _live(predictor: Predictor, pictures: Sequence[Image.Image]) -> dict[str, An
 
 
 def _recompute(engine: Engine, pictures: Sequence[Image.Image], frames: list[int]) -> Any:
-    config = engine.config
-    refined = refine_one(engine, frames, lambda index: engine.parse(to_pixels(pictures[index], config))[0])
-    return to_graph(refined, config, (1, 1), video="", frame=0, time=None).predicates
+    inputs = {index: inputs_of(engine, pictures[index]) for index in {*frames, *(max(one - 1, 0) for one in frames)}}
+    refined = refine_one(engine, frames, lambda index: engine.parse(inputs[index][0])[0])
+    return to_graph(refined, engine.config, (1, 1), inputs[frames[0]][1], video="", frame=0, time=None).predicates
 
 
 def _three_frames(engine: Engine, pictures: Sequence[Image.Image], frames: list[int]) -> None:
     """OED's amount of work: the key frame and its references, and not the frames before them that TADI needs."""
-    parsed = [engine.parse(to_pixels(pictures[index], engine.config))[0] for index in frames]
+    parsed = [engine.parse(inputs_of(engine, pictures[index])[0])[0] for index in frames]
     refine_one(engine, [0, 1, 2], parsed.__getitem__)
 
 

@@ -1,10 +1,11 @@
 """Where one key frame's time and arithmetic go."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -12,21 +13,25 @@ from PIL import Image
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from rtaformer.core.config import ModelConfig
+from rtaformer.core.detections import detect
+from rtaformer.core.frontend import Boxes, model_inputs
 from rtaformer.core.graph import THRESHOLD
 from rtaformer.core.postprocess import Packed, to_graph
-from rtaformer.core.preprocess import Arrays, to_pixels
+from rtaformer.core.preprocess import Arrays, Given, pixels_at
 from rtaformer.core.window import Window, stacked
 from rtaformer.io.inputs import Input
 from rtaformer.io.lines import format_line
 from rtaformer.io.sampler import Sampler
-from rtaformer.modeling.engine import TorchEngine
+from rtaformer.modeling.detector import WholeDetr
+from rtaformer.modeling.engine import TorchEngine, parse_packed, refine_packed
+from rtaformer.modeling.layers import Pretrained
 from rtaformer.modeling.network import Network
-from rtaformer.modeling.tensors import Queries
 from rtaformer.modeling.transformer import Encoder
 from rtaformer.runtime.engines import Engine
 from rtaformer.runtime.tracking.identities import Identities
 from rtaformer.runtime.tracking.tracker import Tracker
+
+M = TypeVar("M", Network, WholeDetr)
 
 
 def now(device: str) -> float:
@@ -75,6 +80,10 @@ def sampled_pictures(video: Input, interval: float, count: int) -> list[Image.Im
     return pictures
 
 
+def inputs_of(engine: Engine, picture: Image.Image, boxes: Boxes | None = None) -> tuple[Arrays, Given | None]:
+    return model_inputs(picture, picture.size, engine.config, engine.detect, boxes)
+
+
 def refine_one(engine: Engine, frames: Sequence[int], parsed: Callable[[int], Packed]) -> Arrays:
     refined = engine.refine(*stacked([Window.gather(frames, parsed)], np.stack))
     return {name: value[0] for name, value in refined.items()}
@@ -91,14 +100,18 @@ def stage_times(engine: Engine, video: Input, count: int) -> dict[str, float]:
         parts = {"backbone": engine.network.backbone.model, "encoder": encoder}
     with watch.inside(parts):
         for index, picture in enumerate(pictures):
+            found = None
+            if config.detector:
+                with watch("detect"):
+                    found = detect(picture, picture.size, config, engine.detect)
             with watch("resize"):
-                inputs = to_pixels(picture, config)
+                inputs, given = inputs_of(engine, picture, found)
             with watch("parse"):
                 queries = engine.parse(inputs)
             with watch("temporal"):
                 refined = refine_one(engine, [0, 0, 0], queries.__getitem__)
             with watch("output"):
-                graph = to_graph(refined, config, picture.size, video="", frame=index, time=0.0)
+                graph = to_graph(refined, config, picture.size, given, video="", frame=index, time=0.0)
                 graph = identities.assign(tracker.update(graph, index, graph), tracker.following)
                 format_line(graph.select(graph.distinct(THRESHOLD)))
     if parts:
@@ -106,15 +119,21 @@ def stage_times(engine: Engine, video: Input, count: int) -> dict[str, float]:
     return {stage: 1000 * seconds / len(pictures) for stage, seconds in watch.seconds.items()}
 
 
-def gflops(config: ModelConfig, pictures: Sequence[Image.Image]) -> float:
+def gflops(engine: Engine, picture: Image.Image) -> float:
     """Of convolutions and matrix products, for one key frame; a multiply-add counts as two."""
-    network = Network(config).eval().requires_grad_(False)
-    network.backbone.to_empty(device="cpu")
-    for tensor in network.backbone.state_dict().values():
-        tensor.zero_()
+    config, inputs = engine.config, inputs_of(engine, picture)[0]
+    network, detr = _with_zeros(Network(config)), _with_zeros(WholeDetr())
     # The counter does not see into the CPU's fused attention.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-        pixels, aspect = map(torch.from_numpy, to_pixels(pictures[0], config).values())
-        queries = network.parse(pixels, aspect)
-        network.refine(*stacked([Window.gather([0, 0, 0], queries.__getitem__)], Queries.join))
+        if config.detector:
+            detr(torch.from_numpy(pixels_at(picture, math.prod(config.detector.size))["pixels"]))
+        queries = parse_packed(network, **{name: torch.from_numpy(value) for name, value in inputs.items()})
+        refine_packed(network, *stacked([Window.gather([0, 0, 0], queries.__getitem__)], torch.stack))
     return counter.get_total_flops() / 1e9
+
+
+def _with_zeros(model: M) -> M:
+    for part in (part for part in model.modules() if isinstance(part, Pretrained)):
+        for tensor in part.to_empty(device="cpu").state_dict().values():
+            tensor.zero_()
+    return model.eval().requires_grad_(False)

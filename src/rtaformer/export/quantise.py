@@ -1,12 +1,15 @@
-"""Exports a model whose ResNet runs in 8-bit integers.
+"""Exports a model for this CPU, with its ResNet or its SigLIP in 8-bit integers.
 
 Weights get 7 bits, because with 8 the sums overflow on x86 CPUs that lack VNNI.
 """
 
 import gc
 import logging
+import re
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -14,12 +17,15 @@ import torch
 from onnxruntime import quantization
 from torch import Tensor, nn
 
-from rtaformer.core.preprocess import Arrays, no_pairs
+from rtaformer.core.config import DetectorConfig
+from rtaformer.core.frontend import example_inputs
+from rtaformer.core.preprocess import Arrays
 from rtaformer.datasets.simulator.clips import Clip
-from rtaformer.export.exporter import export
-from rtaformer.io.model_store import PARSE, read_config
+from rtaformer.export.exporter import write_detector, write_network
+from rtaformer.io.model_store import DETECT, PARSE
 from rtaformer.modeling.backbones import Backbone
 from rtaformer.modeling.checkpoint import load_model
+from rtaformer.modeling.pretrained import load_detr
 
 CALIBRATION_FRAMES = 6
 LEVELS = 64
@@ -54,38 +60,70 @@ def round_weights(backbone: Backbone, pixels: Tensor) -> None:
 
 
 class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, pixels: np.ndarray, given: Arrays) -> None:
-        self.inputs = ({"pixels": frame[None], "aspect": np.ones(1, np.float32), **given} for frame in pixels)
+    def __init__(self, pixels: np.ndarray, others: Arrays) -> None:
+        self.inputs = (others | {"pixels": frame[None]} for frame in pixels)
 
     def get_next(self) -> dict[str, np.ndarray] | None:
         return next(self.inputs, None)
 
 
-def _export_rounded(model: Path, out: Path, pixels: np.ndarray) -> None:
-    network = load_model(model)
-    round_weights(network.backbone, torch.from_numpy(pixels))
-    export(network, out)
+def export_for_cpu(model: Path, objects: Sequence[str], out: Path) -> None:
+    """A model without its detector. A DINOv2 stays in float32."""
+    network = load_model(model, objects)
+    config = network.config
+    if config.backbone.kind == "detr":
+        round_weights(network.backbone, torch.from_numpy(calibration_pixels()))
+    out.mkdir()
+    write_network(network, out)
+    del network
+    if config.backbone.kind == "detr":
+        _quantise_resnet(out / PARSE, example_inputs(config))
+    elif config.backbone.kind == "siglip":
+        _quantise_transformer(out / PARSE)
 
 
-def export_quantised(model: Path, out: Path) -> None:
+def export_detector_for_cpu(config: DetectorConfig, out: Path) -> None:
+    detr = load_detr(config)
+    round_weights(detr.backbone, torch.from_numpy(calibration_pixels()))
+    out.mkdir()
+    write_detector(detr, out)
+    del detr
+    _quantise_resnet(out / DETECT, {})
+
+
+def _quantise_resnet(path: Path, other_inputs: Arrays) -> None:
     """The first convolution stays in float32: rounding it does more harm than all the rest."""
-    pixels, path = calibration_pixels(), out / PARSE
-    _export_rounded(model, out, pixels)
+    _quantise(
+        quantization.quantize_static,
+        path,
+        ["Conv", "Relu", "Add"],
+        r"/stages\.",
+        calibration_data_reader=_Calibration(calibration_pixels(), other_inputs),
+        activation_type=quantization.QuantType.QUInt8,
+        extra_options={"CalibMovingAverage": True},  # A typical frame's range is finer than the widest.
+    )
+
+
+def _quantise_transformer(path: Path) -> None:
+    """Each MLP's second layer stays in float32, as a few of its inputs are far larger than the rest."""
+    _quantise(quantization.quantize_dynamic, path, ["MatMul"], r"/encoder/layers\.\d+/.*(_proj|fc1)/")
+
+
+def _quantise(quantiser: Callable[..., None], path: Path, kinds: list[str], pattern: str, **options: Any) -> None:
     gc.collect()  # The quantiser holds several copies of the weights; the network's need not be one more.
-    kinds = ["Conv", "Relu", "Add"]
-    resnet = [node.name for node in onnx.load(path).graph.node if node.op_type in kinds and "/stages." in node.name]
+    nodes = [
+        node.name for node in onnx.load(path).graph.node if node.op_type in kinds and re.search(pattern, node.name)
+    ]
     logging.disable(logging.WARNING)  # It advises, through the root logger, a step that the exporter has done.
     try:
-        quantization.quantize_static(
+        quantiser(
             path,
             path,
-            _Calibration(pixels, no_pairs(read_config(model))),
-            activation_type=quantization.QuantType.QUInt8,
             op_types_to_quantize=kinds,
-            nodes_to_quantize=resnet,
+            nodes_to_quantize=nodes,
             per_channel=True,
             reduce_range=True,
-            extra_options={"CalibMovingAverage": True},  # A typical frame's range is finer than the widest.
+            **options,
         )
     finally:
         logging.disable(logging.NOTSET)

@@ -1,8 +1,11 @@
 """Reads what earlier releases stored. A migration changes what is in memory, and never a file."""
 
 import re
+from pathlib import Path
 from typing import Any
 
+from rtaformer.core.errors import located
+from rtaformer.io.files import read_versioned
 from rtaformer.io.hub import REVISIONS
 
 FORMAT = 2
@@ -40,3 +43,10 @@ def upgrade_weight_name(name: str, version: int) -> str:
     for pattern, replacement in _WEIGHTS_OF_FORMAT_1 if version == 1 else ():
         name = re.sub(pattern, replacement, name)
     return name
+
+
+def renamed_presets(run: Path) -> dict[str, str]:
+    """For the command that began this run: the names that then meant another preset, and what that is called now."""
+    record = run / "run.json"
+    with located(record):
+        return {"starter": "starter-detr"} if record.exists() and read_versioned(record, FORMAT, "run")[0] == 1 else {}

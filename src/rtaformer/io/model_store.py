@@ -9,7 +9,7 @@ from rtaformer.io import hub
 from rtaformer.io.files import read_versioned, write_json
 from rtaformer.io.migrations import FORMAT, upgrade_model
 
-PARSE, REFINE = "parse.onnx", "refine.onnx"
+DETECT, PARSE, REFINE = "detect.onnx", "parse.onnx", "refine.onnx"
 BUNDLED = {path.parent.name: path.parent for path in Path(__file__).parents[1].glob(f"weights/*/{hub.CONFIG}")}
 
 
@@ -39,7 +39,7 @@ def is_export(folder: Path) -> bool:
 def model_files(name: str | Path) -> list[Path]:
     """Every name that has a meaning in its folder, be it there or not."""
     folder = find_model(name)
-    return [folder / file for file in (hub.CONFIG, hub.WEIGHTS, PARSE, REFINE)]
+    return [folder / file for file in (hub.CONFIG, hub.WEIGHTS, DETECT, PARSE, REFINE)]
 
 
 def read_config(folder: Path) -> ModelConfig:

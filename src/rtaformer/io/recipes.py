@@ -1,6 +1,6 @@
 """Turns a preset's name or a YAML file, and `key=value` overrides, into a `Recipe`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,15 @@ Tree = dict[str, Any]
 
 
 def load_recipe(
-    name: str, overrides: Sequence[str] = (), changes: Tree | None = None, layout: Tree | None = None
+    name: str,
+    overrides: Sequence[str] = (),
+    changes: Tree | None = None,
+    layout: Tree | None = None,
+    renamed: Mapping[str, str] | None = None,
 ) -> Recipe:
     """Later wins: the defaults, the presets, a model's `layout`, the user's files, `changes`, the overrides."""
     # A phase that sets one key keeps that phase's defaults for the others.
-    tree, files = {"train": TrainConfig().model_dump()}, _read(name, Path(), ())
+    tree, files = {"train": TrainConfig().model_dump()}, _read(name, Path(), (), renamed or {})
     presets, own = ([part for path, part in files if (path in PRESETS.values()) == ours] for ours in (True, False))
     tree = reduce(merge, [*presets, {"model": layout} if layout else {}, *own, changes or {}], tree)
     for override in overrides:
@@ -30,9 +34,9 @@ def load_recipe(
         return Recipe.from_data(tree)
 
 
-def _read(name: str, folder: Path, seen: tuple[Path, ...]) -> list[tuple[Path, Tree]]:
+def _read(name: str, folder: Path, seen: tuple[Path, ...], renamed: Mapping[str, str]) -> list[tuple[Path, Tree]]:
     """The files that it extends, and then itself."""
-    path = PRESETS.get(name, folder / name)
+    path = PRESETS.get(renamed.get(name, name), folder / name)
     if not path.is_file():
         raise InputError(f"{name} is neither a preset nor a file; {suggest(name, PRESETS)}")
     with located(path):
@@ -42,7 +46,7 @@ def _read(name: str, folder: Path, seen: tuple[Path, ...]) -> list[tuple[Path, T
         if not isinstance(tree, dict):
             raise InputError("expected keys such as extends, model and train")
         parent = tree.pop("extends", None)
-        return [*(_read(str(parent), path.parent, (*seen, path.resolve())) if parent else ()), (path, tree)]
+        return [*(_read(str(parent), path.parent, (*seen, path.resolve()), renamed) if parent else ()), (path, tree)]
 
 
 def _parse_override(text: str) -> Tree:

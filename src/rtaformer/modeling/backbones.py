@@ -5,11 +5,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from rtaformer.core.config import BackboneConfig, ModelConfig, SpatialConfig
+from rtaformer.modeling.geometry import coverage, within
 from rtaformer.modeling.layers import Pretrained
-from rtaformer.modeling.tensors import Features
-from rtaformer.modeling.transformer import AlreadyEncoded, Encoder
+from rtaformer.modeling.tensors import Features, GivenPairs
+from rtaformer.modeling.transformer import AlreadyEncoded, CropEncoder, Encoder
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -34,7 +36,7 @@ class Backbone(Pretrained):
         """What is trained between this backbone and the decoders."""
         return Encoder(self.width, config)
 
-    def forward(self, pixels: Tensor, aspect: Tensor) -> Features:
+    def forward(self, pixels: Tensor, aspect: Tensor, given: GivenPairs | None = None) -> Features:
         grid = self.grid(pixels)
         frames, rows, columns, _ = grid.shape
         axes = [torch.arange(1, count + 1, device=grid.device).float() / count for count in (rows, columns)]
@@ -85,12 +87,63 @@ class Detr(Backbone):
     def make_encoder(self, config: SpatialConfig) -> nn.Module:
         return AlreadyEncoded()
 
-    def forward(self, pixels: Tensor, aspect: Tensor) -> Features:
+    def forward(self, pixels: Tensor, aspect: Tensor, given: GivenPairs | None = None) -> Features:
         features = super().forward(pixels, aspect)
         return replace(features, tokens=self.encoder(features, padded=False).tokens)
+
+
+class Siglip(Backbone):
+    """Reads K crops a frame, [B, K, 3, 224, 224], and embeds each crop and the boxes in it beside its texts."""
+
+    stride = 16
+
+    def __init__(self, config: BackboneConfig) -> None:
+        from transformers import SiglipVisionConfig, SiglipVisionModel
+
+        super().__init__()
+        self.width, self.heads = config.width, config.width // 64
+        sizes = {"intermediate_size": 4 * self.width, "num_attention_heads": self.heads}
+        model = SiglipVisionModel(SiglipVisionConfig(hidden_size=self.width, num_hidden_layers=config.depth, **sizes))
+        self.model = getattr(model, "vision_model", model)
+        del self.model.embeddings.position_ids  # No checkpoint holds it, and `grid` has no need of it.
+
+    def grid(self, pixels: Tensor) -> Tensor:
+        embeddings = self.model.embeddings
+        tokens = (
+            embeddings.patch_embedding(pixels / 127.5 - 1).flatten(2).transpose(1, 2)
+            + embeddings.position_embedding.weight
+        )
+        tokens = self.model.post_layernorm(self.model.encoder(tokens).last_hidden_state)
+        return tokens.reshape(-1, 14, 14, self.width)
+
+    def make_encoder(self, config: SpatialConfig) -> nn.Module:
+        return CropEncoder(self.width, config)
+
+    def forward(self, pixels: Tensor, aspect: Tensor, given: GivenPairs | None = None) -> Features:
+        assert given is not None
+        crops, boxes = super().forward(pixels.flatten(0, 1), aspect), given.boxes.flatten(0, 1)
+        embeddings = self.embed(crops.tokens, coverage(crops.places, within(boxes, boxes[:, :1])))
+        tokens, places, embeddings = (
+            value.reshape(pixels.shape[0], -1, *value.shape[1:]) for value in (crops.tokens, crops.places, embeddings)
+        )
+        return Features(tokens, places, aspect, embeddings, given.boxes, given.hints)
+
+    def embed(self, tokens: Tensor, covered: Tensor) -> Tensor:
+        """[B, M, width] its attention pooling, over the tokens under each box. A box costs no pass of its own."""
+        head = self.model.head
+        weights, biases = head.attention.in_proj_weight.chunk(3), head.attention.in_proj_bias.chunk(3)
+        query, key, value = (
+            functional.linear(x, weight, bias).reshape(x.shape[0], -1, self.heads, 64).transpose(1, 2)
+            for x, weight, bias in zip((head.probe, tokens, tokens), weights, biases, strict=True)
+        )
+        attention = (query @ key.transpose(2, 3) / 8 + (covered + 1e-6).log()[:, None]).softmax(-1)
+        pooled = head.attention.out_proj((attention @ value).transpose(1, 2).flatten(2))
+        return functional.normalize((pooled + head.mlp(head.layernorm(pooled))).float(), dim=-1)
 
 
 def empty_backbone(config: ModelConfig) -> Backbone:
     """The backbone's shape, with no memory behind it until `load_pretrained` gives it weights."""
     with torch.device("meta"):
-        return Dinov2(config.backbone) if config.backbone.kind == "dinov2" else Detr(config.spatial)
+        if config.backbone.kind == "detr":
+            return Detr(config.spatial)
+        return Dinov2(config.backbone) if config.backbone.kind == "dinov2" else Siglip(config.backbone)

@@ -1,6 +1,6 @@
 """A network to and from a model folder: `config.json`, `model.safetensors` with what training made, and a card."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -16,6 +16,7 @@ from rtaformer.io.model_store import find_model, is_export, read_config, write_c
 from rtaformer.io.outputs.claims import new_folder
 from rtaformer.modeling.network import Network
 from rtaformer.modeling.pretrained import load_pretrained, mismatch
+from rtaformer.modeling.transfer import with_vocabulary
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
@@ -53,8 +54,11 @@ def load_trained_parts(folder: Path) -> Network:
     return network
 
 
-def load_model(name: str | Path) -> Network:
-    return load_pretrained(load_trained_parts(find_model(name))).eval()
+def load_model(name: str | Path, objects: Sequence[str] = ()) -> Network:
+    network = load_trained_parts(find_model(name))
+    if objects:
+        network = with_vocabulary(network, network.config.with_objects(objects))
+    return load_pretrained(network).eval()
 
 
 def save_model(network: Network, folder: Path, card: str, half: bool = False) -> None:

@@ -9,7 +9,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rtaformer.core.config import ModelConfig
+from rtaformer.core.phrases import ACTION, SYNONYMS, TEMPLATES, synonyms
 from rtaformer.core.vocabulary import ACTION_GENOME, Vocabulary
+from rtaformer.modeling.layers import product
+
+Encode = Callable[[Sequence[str]], Tensor]
+SCALE = 100
+"""From a cosine to a logit, about as SigLIP has it."""
 
 
 @dataclass(frozen=True)
@@ -70,14 +76,63 @@ class LinearClassifier(_RowsAsWeights, nn.Linear):
         self.bias.copy_(bias)
 
 
-class TextClassifier(nn.Module):
+class NamedByText(_RowsAsWeights):
+    """Holds each name's text embeddings. They are stored with the model, which then never needs the text encoder."""
+
+    def __init__(self, rows: Rows, *shape: int) -> None:
+        super().__init__()
+        self.rows = rows
+        self.embeddings = nn.Parameter(torch.zeros(len(rows.names), *shape), requires_grad=False)
+
+    def embed_names(self, encoder: Encode) -> None:
+        """Those that it has not inherited."""
+        if new := [row for row, value in enumerate(self.embeddings) if not value.any()]:
+            self.embeddings[new] = self.embed([self.rows.names[row] for row in new], encoder).to(self.embeddings.device)
+
+    def embed(self, names: Sequence[str], encoder: Encode) -> Tensor:
+        raise NotImplementedError
+
+    def inherit(self, other: Self) -> None:
+        self.load_state_dict(other.state_dict() | {"embeddings": self.embeddings})
+        shared = {row: theirs for row, theirs in self.rows.shared_with(other.rows.vocabulary).items() if row >= 0}
+        self.embeddings[list(shared)] = other.embeddings[list(shared.values())].to(self.embeddings.device)
+
+
+class Phrases(NamedByText):
+    """[C, synonyms, templates, width]: each object, in each of the phrases of `core.phrases`."""
+
+    def __init__(self, vocabulary: Vocabulary, text_width: int) -> None:
+        super().__init__(Rows(vocabulary, "objects"), SYNONYMS, len(TEMPLATES), text_width)
+
+    def embed(self, names: Sequence[str], encoder: Encode) -> Tensor:
+        phrases = [template.format(word) for name in names for word in synonyms(name) for template in TEMPLATES]
+        return encoder(phrases).reshape(len(names), *self.embeddings.shape[1:])
+
+    def forward(self, images: Tensor, templates: int = len(TEMPLATES)) -> Tensor:
+        """Embeddings [B, M, width] to the logits [B, M, C, templates] of each object's best synonym."""
+        phrases = self.embeddings[:, :, :templates]
+        cosines = product(images, phrases.flatten(0, 2).T)
+        return SCALE * cosines.reshape(images.shape[0], -1, *phrases.shape[:3]).amax(3)
+
+
+class Actions(NamedByText):
+    """[P, width]: each predicate, as something that a person does."""
+
+    def __init__(self, vocabulary: Vocabulary, text_width: int) -> None:
+        super().__init__(Rows(vocabulary, "predicates"), text_width)
+
+    def embed(self, names: Sequence[str], encoder: Encode) -> Tensor:
+        return encoder([ACTION.format(name.replace("_", " ")) for name in names])
+
+    def forward(self, images: Tensor) -> Tensor:
+        return SCALE * product(images, self.embeddings.T)
+
+
+class TextClassifier(NamedByText):
     """Makes each name's row from its text embedding, so a name that training never met has a row too."""
 
     def __init__(self, width: int, rows: Rows, text_width: int) -> None:
-        super().__init__()
-        self.rows = rows
-        self.embeddings = nn.Parameter(torch.zeros(len(rows.names), text_width), requires_grad=False)
-        """Stored with the model, which then never needs the text encoder."""
+        super().__init__(rows, text_width)
         self.projection = nn.Linear(text_width, width + 1)
         self.extra = nn.Parameter(torch.zeros(rows.extra, width + 1)) if rows.extra else None
 
@@ -86,10 +141,13 @@ class TextClassifier(nn.Module):
         table = table if self.extra is None else torch.cat([table, self.extra])
         return functional.linear(x, table[:, :-1], table[:, -1])
 
-    def embed_names(self, embed: Callable[[Sequence[str]], Tensor]) -> None:
+    def embed(self, names: Sequence[str], encoder: Encode) -> Tensor:
         """All names point much the same way, so that is taken out: by a mean that no vocabulary changes."""
-        typical = embed(Rows(ACTION_GENOME, self.rows.kind).names).mean(0)
-        self.embeddings.copy_(functional.normalize(embed(self.rows.names) - typical))
+
+        def plain(names: Sequence[str]) -> Tensor:
+            return functional.normalize(torch.stack([encoder(synonyms(name)).mean(0) for name in names]))
+
+        return functional.normalize(plain(names) - plain(Rows(ACTION_GENOME, self.rows.kind).names).mean(0))
 
     def assign(self, weight: Tensor, bias: Tensor) -> None:
         """The smallest projection that gives these rows."""
@@ -98,9 +156,6 @@ class TextClassifier(nn.Module):
         self.projection.bias.zero_()
         if self.extra is not None:
             self.extra.copy_(table[named:])
-
-    def inherit(self, other: Self) -> None:
-        self.load_state_dict(other.state_dict() | {"embeddings": self.embeddings})
 
 
 Classifier = LinearClassifier | TextClassifier

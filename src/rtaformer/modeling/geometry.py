@@ -40,6 +40,20 @@ def generalised_iou(first: Tensor, second: Tensor) -> Tensor:
     return shared / (union + TINY) - (hull - union) / (hull + TINY)
 
 
+def within(boxes: Tensor, frame: Tensor) -> Tensor:
+    """The same boxes as shares of another box."""
+    size = frame[..., 2:].clamp(min=1e-4)
+    return torch.cat([(boxes[..., :2] - frame[..., :2]) / size + 0.5, boxes[..., 2:] / size], -1)
+
+
+def coverage(places: Tensor, boxes: Tensor) -> Tensor:
+    """[B, Q, N] the share of each box [B, Q, 4] that lies on each token, of the part that is in the picture."""
+    size = places[:, :1].flip(-1)  # A place is its cell's far corner, so the first is a cell's size.
+    cells = torch.cat([places.flip(-1) - size / 2, size.expand_as(places)], -1)
+    covered = intersection(boxes[:, :, None], cells[:, None])  # Padding lies outside the picture.
+    return covered / (covered.sum(-1, keepdim=True) + TINY)
+
+
 def take(values: Tensor, index: Tensor) -> Tensor:
     """Rows `index` [..., K] of `values` [..., Q, X]."""
     return values.gather(-2, index[..., None].expand(*index.shape, values.shape[-1]))

@@ -35,12 +35,12 @@ class Network(nn.Module):
 
     def parse(self, pixels: Tensor, aspect: Tensor, given: GivenPairs | None = None) -> Queries:
         """RGB bytes [B, 3, H, W] to each frame's queries. `aspect` [B] is the pictures' shape before resizing."""
-        return self.decode(self.encode(pixels, aspect), given)[-1]
+        return self.decode(self.encode(pixels, aspect, given), given)[-1]
 
     @torch.no_grad()
-    def encode(self, pixels: Tensor, aspect: Tensor) -> Features:
+    def encode(self, pixels: Tensor, aspect: Tensor, given: GivenPairs | None = None) -> Features:
         """The frozen first half of `parse`, which training can cache."""
-        return self.pairs.encode(self.backbone(pixels, aspect))
+        return self.pairs.encode(self.backbone(pixels, aspect, given))
 
     def decode(self, features: Features, given: GivenPairs | None = None, every_layer: bool = False) -> list[Queries]:
         """The second half: the last layer's queries or, for the auxiliary losses, every layer's."""
@@ -50,7 +50,7 @@ class Network(nn.Module):
             return [pairs[-1].related(pairs[-1].pair, 0)]
         relations = self.relation_decoder(pairs, memory)
         return [
-            layer.related(relation, in_float32(self.predicate_classifier, relation))
+            self.pairs.by_frame(layer.related(relation, in_float32(self.predicate_classifier, relation)), features)
             for layer, relation in zip(pairs, relations, strict=True)
         ]
 

@@ -1,18 +1,23 @@
 """Loads the `Pretrained` parts of a network from their published checkpoints."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 
+from rtaformer.core.config import DetectorConfig, PretrainedConfig
 from rtaformer.core.errors import InputError, located
 from rtaformer.io import hub
+from rtaformer.modeling.detector import WholeDetr
 from rtaformer.modeling.network import Network
+
+Weights = dict[str, Tensor]
 
 # From the keys of facebook/detr-resnet-50 to ours, applied in order. transformers' own loader needs timm.
 _DETR_KEYS = [
@@ -26,9 +31,9 @@ _DETR_KEYS = [
     (r"downsample\.1", "shortcut.normalization"),
     (r"^model\.input_projection", "backbone.encoder.projection"),
     (r"^model\.encoder", "backbone.encoder"),
-    (r"^model\.decoder\.layernorm", "pairs.detector.decoder.norm"),
-    (r"^model\.decoder", "pairs.detector.decoder"),
-    (r"^model\.query_position_embeddings\.weight", "pairs.detector.decoder.positions"),
+    (r"^model\.decoder\.layernorm", "detector.decoder.norm"),
+    (r"^model\.decoder", "detector.decoder"),
+    (r"^model\.query_position_embeddings\.weight", "detector.decoder.positions"),
     ("encoder_attn", "cross_attn"),
     ("final_layer_norm", "feedforward_norm"),
     ("_layer_norm", "_norm"),
@@ -38,27 +43,45 @@ _DETR_KEYS = [
     ("out_proj", "out"),
     ("fc1", "feedforward.0"),
     ("fc2", "feedforward.3"),
-    ("class_labels_classifier", "pairs.detector.classifier"),
-    *((rf"bbox_predictor\.layers\.{n}", f"pairs.detector.box.{3 * n}") for n in range(3)),
+    ("class_labels_classifier", "detector.classifier"),
+    *((rf"bbox_predictor\.layers\.{n}", f"detector.box.{3 * n}") for n in range(3)),
 ]
 
 
 def load_pretrained(network: Network) -> Network:
     """Fill in the frozen weights, downloading them on first use."""
-    backbone, parts = network.config.backbone, tuple(f"{name}." for name in network.pretrained_parts())
+    backbone = network.config.backbone
+    readers: dict[str, Callable[[Path], Weights]] = {
+        "dinov2": _dinov2,
+        "siglip": _siglip,
+        "detr": partial(_detr, decoder="pairs.detector"),
+    }
     with located("backbone"):
-        folder = hub.fetch(backbone.id, backbone.revision)
-        with read_as(backbone.id, backbone.kind):
-            published = _dinov2(folder) if backbone.kind == "dinov2" else _detr(folder)
-        wanted, weights = (
-            {name: value for name, value in side.items() if name.startswith(parts)}
-            for side in (network.state_dict(), published)
-        )
-        weights |= {name: torch.tensor(0) for name in wanted if name.endswith("num_batches_tracked")}
-        if fault := mismatch(wanted, weights):
-            raise InputError(f"{backbone.id} does not fit the configuration: {fault}")
-    network.load_state_dict(weights, strict=False, assign=True)
+        _fill(network, tuple(network.pretrained_parts()), backbone, backbone.kind, readers[backbone.kind])
     return network
+
+
+def load_detr(config: DetectorConfig) -> WholeDetr:
+    detr = WholeDetr()
+    with located("detector"):
+        _fill(detr, ("backbone", "detector"), config, "detr", _detr)
+    return detr.requires_grad_(False).eval()
+
+
+def _fill(
+    module: nn.Module, parts: tuple[str, ...], source: PretrainedConfig, kind: str, read: Callable[[Path], Weights]
+) -> None:
+    folder = hub.fetch(source.id, source.revision)
+    with read_as(source.id, kind):
+        published = read(folder)
+    wanted, weights = (
+        {name: value for name, value in side.items() if name.startswith(parts)}
+        for side in (module.state_dict(), published)
+    )
+    weights |= {name: torch.tensor(0) for name in wanted if name.endswith("num_batches_tracked")}
+    if fault := mismatch(wanted, weights):
+        raise InputError(f"{source.id} does not fit the configuration: {fault}")
+    module.load_state_dict(weights, strict=False, assign=True)
 
 
 @contextmanager
@@ -71,7 +94,7 @@ def read_as(name: str, kind: str) -> Iterator[None]:
         raise InputError(f"{name} cannot be read as {kind}: {error}") from None
 
 
-def mismatch(wanted: dict[str, Tensor], found: dict[str, Tensor]) -> str | None:
+def mismatch(wanted: Weights, found: Weights) -> str | None:
     """The first way in which stored weights differ from a network's, if any."""
     for name, value in wanted.items():
         if name not in found:
@@ -81,21 +104,30 @@ def mismatch(wanted: dict[str, Tensor], found: dict[str, Tensor]) -> str | None:
     return next((f"{name} has no place in the network" for name in found if name not in wanted), None)
 
 
-def _detr(folder: Path) -> dict[str, Tensor]:
+def _detr(folder: Path, decoder: str = "detector") -> Weights:
     weights = {}
     for name, value in load_file(folder / hub.WEIGHTS).items():
         for pattern, replacement in _DETR_KEYS:
             name = re.sub(pattern, replacement, name)
         if name == "backbone.encoder.projection.weight":
             value = value.flatten(1)
+        name = re.sub(r"^detector", decoder, name)
         weights[name] = value.contiguous(memory_format=torch.channels_last) if value.ndim == 4 else value
     return weights
 
 
-def _dinov2(folder: Path) -> dict[str, Tensor]:
+def _dinov2(folder: Path) -> Weights:
     from transformers import Dinov2Model
 
     weights = from_pretrained(Dinov2Model, folder).state_dict()
+    return {f"backbone.model.{name}": value for name, value in weights.items()}
+
+
+def _siglip(folder: Path) -> Weights:
+    from transformers import SiglipVisionModel
+
+    model = from_pretrained(SiglipVisionModel, folder)
+    weights = getattr(model, "vision_model", model).state_dict()
     return {f"backbone.model.{name}": value for name, value in weights.items()}
 
 

@@ -53,7 +53,10 @@ class Features(Tensors):
     aspect: Tensor
     """[B] width over height of the picture before it was resized."""
     detections: Tensor | None = None
-    """[B, Q, D] a frozen detector's queries, if the source of pairs has one."""
+    """[B, Q, D] a frozen detector's queries or, for crops, the embedding of each of `boxes`."""
+    boxes: Tensor | None = None
+    hints: Tensor | None = None
+    """As in `GivenPairs`, for crops. Each frame then has K sets of tokens and places."""
 
     @classmethod
     def pad(cls, frames: Sequence[Self]) -> Self:
@@ -63,12 +66,14 @@ class Features(Tensors):
 
 @dataclass
 class GivenPairs(Tensors):
-    """The pairs that SGCLS and PredCLS hand to a network, one to a query."""
+    """The boxes that a network is handed: by SGCLS or PredCLS, or for each of K people by `core.crops`."""
 
     boxes: Tensor
-    """[B, Q, 2, 4] the subject's and the object's."""
-    objects: Tensor
+    """[B, Q, 2, 4] each pair's two. For crops, [B, K, 2 + M, 4]: the crop, the person, and M things."""
+    objects: Tensor | None = None
     """[B, Q] the object's class, or 0 where it is not given, or `EMPTY` for a query with no pair."""
+    hints: Tensor | None = None
+    """For crops, [B, K, M, C + 3]: each object's probability, that of any thing, the class is given, it is there."""
 
 
 @dataclass

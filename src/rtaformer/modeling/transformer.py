@@ -49,6 +49,14 @@ class Encoder(nn.Module):
         return memory
 
 
+class CropEncoder(Encoder):
+    """Takes each of a frame's crops as a picture of its own: the memory is [B × K, N, D]."""
+
+    def forward(self, features: Features, padded: bool) -> Memory:
+        tokens = features.tokens.flatten(0, 1)
+        return super().forward(Features(tokens, features.places.flatten(0, 1), features.aspect), padded)
+
+
 class AlreadyEncoded(nn.Module):
     """In place of an `Encoder`, after a backbone that ends in one."""
 

@@ -1,16 +1,27 @@
-# A frozen COCO DETR finds people and objects; a small trained part says how they relate.
+# DETR proposes boxes, SigLIP reads a crop around each person, and a small trained part names and relates them.
 model:
-  backbone: {kind: detr, id: facebook/detr-resnet-50}
-  picture: {size: [640, 480], keep_aspect: true}
-  spatial: {relation_layers: 1, relation_feedforward: 256}
-  prior: {ground: floor}
-  temporal: {streams: relation, feedforward: 256, align: true, change_head: true, track: true, past: 1, future: 1}
+  detector: {}
+  backbone: {kind: siglip, id: google/siglip-base-patch16-224, width: 768, depth: 12}
+  text_encoder: {}
+  picture: {size: [224, 224]}
+  spatial:
+    width: 96
+    heads: 4
+    queries: 192
+    encoder_layers: 0
+    pair_layers: 1
+    feedforward: 256
+    relation_layers: 1
+    relation_feedforward: 256
+    pre_norm: true
+    add_positions: true
+  temporal: null
+  smoothing: {}
 train:
-  spatial: {steps: 1000, batch: 8, learning_rate: 1.0e-3, weight_decay: 0.05, warmup: 0.05, decay: 0.7, views: 6}
-  temporal: {steps: 300, batch: 8, learning_rate: 1.0e-4, weight_decay: 0.05, warmup: 0.1, decay: 0.7, views: 6}
-  loss: {focal_gamma: 0, ssia: 0}
-  augment: {crop: 0.5, colour: 0.3}
-  prior_batch: 96
-  validations: 5
+  spatial: {steps: 2000, batch: 32, accumulate: 1, learning_rate: 2.0e-3, weight_decay: 0.2, warmup: 0.05, decay: 0.7, views: 2}
+  temporal: {steps: 300, batch: 8, learning_rate: 1.0e-4, weight_decay: 0.05, warmup: 0.1, decay: 0.7, views: 2}
+  loss: {object: 20, no_object: 1.0, box: 10, giou: 6, focal_gamma: 0, ssia: 0, object_balance: 0.75, predicate_balance: 0.4}
+  augment: {degrade: true}
+  validations: 1
   clip_norm: 1.0
   half: true

@@ -1,8 +1,10 @@
 """What runs a model's `parse` and `refine`. Arrays go in and come out, whatever does the work."""
 
 import os
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 import onnxruntime
@@ -10,9 +12,12 @@ import psutil
 
 from rtaformer.core.config import ModelConfig
 from rtaformer.core.errors import InputError
+from rtaformer.core.frontend import example_inputs
 from rtaformer.core.postprocess import Packed, query_layout
-from rtaformer.core.preprocess import Arrays, no_pairs
-from rtaformer.io.model_store import PARSE, REFINE, read_config
+from rtaformer.core.preprocess import Arrays
+from rtaformer.io.model_store import DETECT, PARSE, REFINE, read_config
+
+Session: TypeAlias = onnxruntime.InferenceSession
 
 
 class Engine(Protocol):
@@ -24,6 +29,9 @@ class Engine(Protocol):
     batch: int
     """How many frames of a file it likes to be given at once."""
 
+    def detect(self, inputs: Arrays) -> Arrays:
+        """For a model with a detector, which is not loaded, nor downloaded, before this is called."""
+
     def parse(self, inputs: Arrays) -> Packed: ...
 
     def refine(self, current: Packed, before: Packed) -> Arrays: ...
@@ -34,21 +42,31 @@ class OnnxEngine:
 
     batch, device = 1, "cpu"
 
-    def __init__(self, folder: Path, name: str = "ONNX Runtime, float32") -> None:
+    def __init__(
+        self, folder: Path, name: str = "ONNX Runtime, float32", detector: Callable[[], Session] | None = None
+    ) -> None:
         self.name, self.config = name, read_config(folder)
-        self._parse, self._refine = (_session(folder / file) for file in (PARSE, REFINE))
-        if {one.name for one in self._parse.get_inputs()} != {"pixels", "aspect", *no_pairs(self.config)}:
+        self._detector = cache(detector or partial(session, folder / DETECT))
+        self._parse, self._refine = (session(folder / file) for file in (PARSE, REFINE))
+        if {one.name for one in self._parse.get_inputs()} != set(example_inputs(self.config)):
             raise InputError(f"{folder}: {PARSE} does not match config.json")
         queries = [self.config.spatial.queries, sum(query_layout(self.config).values())]
         if self._refine.get_inputs()[0].shape[2:] != queries:
             raise InputError(f"{folder}: {REFINE} does not match config.json")
 
+    def detect(self, inputs: Arrays) -> Arrays:
+        return _run(self._detector(), inputs)
+
     def parse(self, inputs: Arrays) -> Packed:
-        return self._parse.run(None, {name: np.ascontiguousarray(value) for name, value in inputs.items()})[0]
+        return _run(self._parse, inputs)["queries"]
 
     def refine(self, current: Packed, before: Packed) -> Arrays:
-        values = self._refine.run(None, {"current": current, "before": before})
-        return {output.name: value for output, value in zip(self._refine.get_outputs(), values, strict=True)}
+        return _run(self._refine, {"current": current, "before": before})
+
+
+def _run(graph: Session, inputs: Arrays) -> Arrays:
+    values = graph.run(None, {name: np.ascontiguousarray(value) for name, value in inputs.items()})
+    return {output.name: value for output, value in zip(graph.get_outputs(), values, strict=True)}
 
 
 def threads() -> int:
@@ -66,7 +84,7 @@ def optimise(folder: Path) -> None:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
         options.optimized_model_filepath = str(path)
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", f"{path.stem}.data")
-        _session(plain, options)
+        session(plain, options)
         plain.unlink()
 
 
@@ -79,7 +97,7 @@ def _options() -> onnxruntime.SessionOptions:
     return options
 
 
-def _session(path: Path, options: onnxruntime.SessionOptions | None = None) -> onnxruntime.InferenceSession:
+def session(path: Path, options: onnxruntime.SessionOptions | None = None) -> Session:
     onnxruntime.disable_telemetry_events()
     try:
         return onnxruntime.InferenceSession(

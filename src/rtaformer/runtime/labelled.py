@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from rtaformer.core.errors import located
 from rtaformer.core.graph import SceneGraph, by_video
+from rtaformer.core.protocols import Task
 from rtaformer.core.vocabulary import Vocabulary
 from rtaformer.datasets.sources import check_sources
 from rtaformer.evaluation.evaluator import Evaluation
@@ -20,22 +21,32 @@ from rtaformer.runtime.predictor import Predictor
 
 
 def _predict_share(
-    predictor: Predictor, labels: Sequence[SceneGraph], processes: Distributed, threshold: float, recheck: bool
+    predictor: Predictor,
+    labels: Sequence[SceneGraph],
+    processes: Distributed,
+    threshold: float,
+    recheck: bool,
+    task: Task,
 ) -> Iterator[SceneGraph]:
     pictured = [label for label in labels if label.source]
     check_sources(pictured or labels)
     if len(pictured) < len(labels) and processes.is_main:
         console.print(f"{len(labels) - len(pictured)} of {len(labels)} lines have no source, and get no prediction.")
     mine = [label for video in processes.share(list(by_video(pictured).values())) for label in video]
-    graphs = predictor.predict_labelled(mine, threshold=threshold, recheck=recheck, task=predictor.config.task)
+    graphs = predictor.predict_labelled(mine, threshold=threshold, recheck=recheck, task=task)
     return track(graphs, "Predicting", len(mine))
 
 
 def write_predictions(
-    predictor: Predictor, labels: Sequence[SceneGraph], claim: Claim, threshold: float, processes: Distributed
+    predictor: Predictor,
+    labels: Sequence[SceneGraph],
+    claim: Claim,
+    threshold: float,
+    processes: Distributed,
+    task: Task,
 ) -> None:
     """Each process writes its share beside the first one's draft, and that one merges them."""
-    lines = map(format_line, _predict_share(predictor, labels, processes, threshold, recheck=False))
+    lines = map(format_line, _predict_share(predictor, labels, processes, threshold, False, task))
     with ExitStack() as stack:
         drafts = stack.enter_context(claim.writing()) if processes.is_main else {}
         (draft,) = processes.gather(list(drafts.values()))[0]
@@ -61,9 +72,9 @@ def as_written(graph: SceneGraph, vocabulary: Vocabulary) -> SceneGraph:
 
 
 def model_predictions(
-    predictor: Predictor, labels: Sequence[SceneGraph], processes: Distributed, recheck: bool
+    predictor: Predictor, labels: Sequence[SceneGraph], processes: Distributed, recheck: bool, task: Task
 ) -> Iterator[SceneGraph]:
-    graphs = _predict_share(predictor, labels, processes, 0, recheck)
+    graphs = _predict_share(predictor, labels, processes, 0, recheck, task)
     return (as_written(graph, labels[0].vocabulary) for graph in graphs)
 
 

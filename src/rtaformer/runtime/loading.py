@@ -1,29 +1,58 @@
 """Chooses the fastest engine for a model. PyTorch is imported here alone, and only if there is no other way."""
 
 import ctypes
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from functools import partial
 from pathlib import Path
 
-from rtaformer.core.errors import needs_pytorch
-from rtaformer.io.model_store import is_export, read_config
+from rtaformer.core.config import DetectorConfig, ModelConfig
+from rtaformer.core.errors import InputError, needs_pytorch
+from rtaformer.io import hub
+from rtaformer.io.model_store import DETECT, is_export, read_config
+from rtaformer.io.outputs.ledger import file_digest
 from rtaformer.io.progress import console
-from rtaformer.runtime.engines import Engine, OnnxEngine
+from rtaformer.runtime.engines import Engine, OnnxEngine, Session, session
 from rtaformer.runtime.onnx_cache import prepared
 
 
-def load_engine(folder: Path, device: str | None = None, eager: bool = False) -> Engine:
+def load_engine(folder: Path, device: str | None = None, eager: bool = False, objects: Sequence[str] = ()) -> Engine:
+    stored = read_config(folder)
+    config = stored.with_objects(objects)
+    objects = config.vocabulary.objects[len(stored.vocabulary.objects) :]
     if is_export(folder):
+        if objects:
+            raise InputError(f"{folder} is an export, whose names are fixed; give --objects to `rtaformer export`")
         return OnnxEngine(folder)
-    backbone = read_config(folder).backbone
-    with needs_pytorch("a model that is not an export", ", or give the folder that `rtaformer export` makes elsewhere"):
-        # A backbone in a folder can change under its name, so nothing made from it is kept.
-        if not eager and not Path(backbone.id).is_dir() and _is_cpu(device):
-            int8 = backbone.kind == "detr"
+    # A backbone in a folder can change under its name, so nothing made from it is kept.
+    keeps = not any(Path(part.id).is_dir() for part in (config.backbone, config.detector) if part)
+    with _needs_pytorch():
+        if not eager and keeps and _is_cpu(device):
             try:
-                return prepared(folder, _quantise if int8 else _export, "int8" if int8 else "float32")
+                return _prepared_engine(folder, config, objects)
             except (OSError, RuntimeError) as error:
                 console.print(f"Running in PyTorch, which is slower, as the model could not be prepared: {error}")
-        return _in_pytorch(folder, device)
+        return _in_pytorch(folder, device, objects)
+
+
+def _needs_pytorch() -> AbstractContextManager[None]:
+    return needs_pytorch(
+        "a model that is not an export", ", or give the folder that `rtaformer export` makes elsewhere"
+    )
+
+
+def _prepared_engine(folder: Path, config: ModelConfig, objects: Sequence[str]) -> OnnxEngine:
+    def detector() -> Session:
+        assert config.detector
+        with _needs_pytorch():
+            made_from = config.detector.id, config.detector.revision
+            return prepared(
+                made_from, partial(_export_detector, config.detector), lambda entry: session(entry / DETECT)
+            )
+
+    name = f"ONNX Runtime, {'float32' if config.backbone.kind == 'dinov2' else 'int8'}"
+    made_from = *(file_digest(folder / file) for file in (hub.CONFIG, hub.WEIGHTS)), *objects
+    return prepared(made_from, partial(_export, folder, objects), lambda entry: OnnxEngine(entry, name, detector))
 
 
 def _is_cpu(device: str | None) -> bool:
@@ -42,22 +71,21 @@ def _has_gpu_driver() -> bool:
     return Path("/dev/kfd").exists()
 
 
-def _in_pytorch(folder: Path, device: str | None) -> Engine:
+def _in_pytorch(folder: Path, device: str | None, objects: Sequence[str]) -> Engine:
     from rtaformer.modeling.checkpoint import load_model
     from rtaformer.modeling.devices import choose_device
     from rtaformer.modeling.engine import TorchEngine
 
-    return TorchEngine(load_model(folder).to(choose_device(device)))
+    return TorchEngine(load_model(folder, objects).to(choose_device(device)))
 
 
-def _export(folder: Path, out: Path) -> None:
-    from rtaformer.export.exporter import export
-    from rtaformer.modeling.checkpoint import load_model
+def _export(folder: Path, objects: Sequence[str], out: Path) -> None:
+    from rtaformer.export.quantise import export_for_cpu
 
-    export(load_model(folder), out)
+    export_for_cpu(folder, objects, out)
 
 
-def _quantise(folder: Path, out: Path) -> None:
-    from rtaformer.export.quantise import export_quantised
+def _export_detector(config: DetectorConfig, out: Path) -> None:
+    from rtaformer.export.quantise import export_detector_for_cpu
 
-    export_quantised(folder, out)
+    export_detector_for_cpu(config, out)

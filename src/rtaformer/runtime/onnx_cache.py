@@ -2,24 +2,35 @@
 
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import onnxruntime
 from filelock import FileLock
 from huggingface_hub.constants import HF_ASSETS_CACHE
 
 from rtaformer.core.errors import InputError
-from rtaformer.io import hub
 from rtaformer.io.outputs.ledger import digest, file_digest
 from rtaformer.io.outputs.scratch import atomic, sweep
 from rtaformer.io.progress import console
-from rtaformer.runtime.engines import OnnxEngine, optimise
+from rtaformer.runtime.engines import optimise
 
-KEPT = 4
-"""How many prepared models the cache holds. The least recently used goes first."""
-CODE = "modeling/**/*.py", "export/*.py", "runtime/engines.py", "core/postprocess.py", "io/hub.py", "io/migrations.py"
+T = TypeVar("T")
+
+KEPT = 6
+"""How many prepared models and detectors the cache holds. The least recently used goes first."""
+CODE = (
+    "modeling/**/*.py",
+    "export/*.py",
+    "runtime/engines.py",
+    "core/postprocess.py",
+    "core/phrases.py",
+    "core/coco.py",
+    "io/hub.py",
+    "io/migrations.py",
+)
 """What decides the export of a model folder."""
 
 
@@ -28,33 +39,31 @@ def cache_folder() -> Path:
     return Path(os.environ.get("RTAFORMER_CACHE") or Path(HF_ASSETS_CACHE, "rtaformer"), "prepared")
 
 
-def prepared(folder: Path, export: Callable[[Path, Path], None], precision: str) -> OnnxEngine:
+def prepared(made_from: Sequence[object], export: Callable[[Path], None], load: Callable[[Path], T]) -> T:
     """A good entry needs no writing, so the cache may be read-only. A missing or damaged one is made anew."""
-    entry = cache_folder() / _key(folder)
+    code = [file_digest(path) for pattern in CODE for path in sorted(Path(__file__).parents[1].glob(pattern))]
+    entry = cache_folder() / digest(onnxruntime.__version__, *made_from, *code)
+
+    def use() -> T:
+        loaded = load(entry)
+        with suppress(OSError):
+            os.utime(entry)
+        sweep(entry.parent)
+        return loaded
+
     with suppress(InputError, OSError):
-        return _use(entry, precision)
+        return use()
     entry.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(entry.parent / ".lock"):  # Several processes may start at once.
         with suppress(InputError, OSError):
-            return _use(entry, precision)
+            return use()
         shutil.rmtree(entry, ignore_errors=True)
-        with console.status("Preparing the model for this CPU, once"), atomic(entry) as draft:
-            export(folder, draft)
+        if console.is_terminal:  # A spinner would hide the downloads' progress bars.
+            console.print("Preparing the model for this CPU, once")
+        with atomic(entry) as draft:
+            export(draft)
             optimise(draft)
-        engine = _use(entry, precision)
+        loaded = use()
         for old in sorted(entry.parent.glob("[0-9a-f]" * 32), key=lambda path: -path.stat().st_mtime)[KEPT:]:
             shutil.rmtree(old, ignore_errors=True)
-    return engine
-
-
-def _use(entry: Path, precision: str) -> OnnxEngine:
-    engine = OnnxEngine(entry, f"ONNX Runtime, {precision}")
-    with suppress(OSError):
-        os.utime(entry)
-    sweep(entry.parent)
-    return engine
-
-
-def _key(folder: Path) -> str:
-    code = [path for pattern in CODE for path in sorted(Path(__file__).parents[1].glob(pattern))]
-    return digest(onnxruntime.__version__, *map(file_digest, (folder / hub.CONFIG, folder / hub.WEIGHTS, *code)))
+    return loaded

@@ -1,14 +1,15 @@
 """The library's front door."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from rtaformer.core.config import ModelConfig
 from rtaformer.core.errors import InputError, PartlyRead, isolated
+from rtaformer.core.frontend import boxes_of
 from rtaformer.core.graph import THRESHOLD, SceneGraph, by_video
-from rtaformer.core.preprocess import Given
 from rtaformer.core.protocols import Task
 from rtaformer.datasets.sources import check_sources, read_with_neighbours
+from rtaformer.io.detection_files import DetectionFile
 from rtaformer.io.inputs import check_fps, find_inputs, named
 from rtaformer.io.model_store import find_model
 from rtaformer.runtime.engines import Engine
@@ -21,12 +22,22 @@ class Predictor:
         self.engine = engine
 
     @classmethod
-    def load(cls, model: str | Path = "starter", device: str | None = None, *, eager: bool = False) -> "Predictor":
+    def load(
+        cls,
+        model: str | Path = "starter",
+        device: str | None = None,
+        *,
+        eager: bool = False,
+        objects: Sequence[str] = (),
+    ) -> "Predictor":
         """A bundled model, a model, run or export folder, or a Hugging Face id; by default on CUDA, or else the CPU.
 
         On the CPU a model is prepared for ONNX Runtime on first use, unless `eager` keeps it in PyTorch.
+        `objects` are things to look for besides the model's own.
         """
-        return cls(load_engine(find_model(model), device, eager))
+        return cls(
+            load_engine(find_model(model), device, eager, objects.split(",") if isinstance(objects, str) else objects)
+        )
 
     @property
     def config(self) -> ModelConfig:
@@ -60,18 +71,23 @@ class Predictor:
         threshold: float = THRESHOLD,
         folder_fps: float | None = None,
         recheck: bool = True,
+        detections: str | Path | None = None,
     ) -> Iterator[SceneGraph]:
         """A graph for each sampled frame of a video, a picture or a folder of frames; lazily, in bounded memory.
 
         `folder_fps` is the rate at which a folder's pictures were taken; without it, all are sampled.
+        `detections` is a file of your own boxes, which take the place of the model's detector.
         A folder's videos come one after another, each under its own `graph.video`.
         A damaged input gives every frame that can be read, and then raises `PartlyRead`.
         """
         check_fps(folder_fps)
-        runs = {}
-        for name, one in named(find_inputs(Path(path))):
+        runs, inputs, file = {}, find_inputs(Path(path)), DetectionFile(Path(detections)) if detections else None
+        if file:
+            file.check_serves(len(inputs))
+        for name, one in named(inputs):
             stream = self.stream(name, fps=fps, threshold=threshold, recheck=recheck)
-            runs[one.path] = stream.run(stream.sample(one.frames(folder_fps)))
+            boxes = file.of(one, self.config.vocabulary) if file else None
+            runs[one.path] = stream.run(stream.sample(one.frames(folder_fps), boxes))
         return _in_turn(runs) if len(runs) > 1 else next(iter(runs.values()))
 
     def predict_labelled(
@@ -87,7 +103,7 @@ class Predictor:
         for name, video in videos.items():
             stream = self._stream(name, None, threshold, recheck)
             yield from stream.run(
-                stream.take(picture, label.frame, label.time, sides, Given.of(label, self.config))
+                stream.take(picture, label.frame, label.time, sides, boxes_of(label, self.config, Task(task)))
                 for label, picture, sides in read_with_neighbours(video)
             )
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtaformer.core.errors import InputError
+from rtaformer.core.frontend import model_inputs
 from rtaformer.core.graph import SceneGraph
 from rtaformer.core.postprocess import to_graph, unpack
 from rtaformer.core.preprocess import Arrays, Given, to_pixels
@@ -28,6 +29,13 @@ class Taken(NamedTuple):
     inputs: Arrays
     sides: Sequence[Side]
     given: Given | None
+    pixels: NDArray[np.uint8]
+    """The whole picture, to tell a frame that repeats it by."""
+
+    @property
+    def is_blank(self) -> bool:
+        """It has crops and nobody in them, so it is parsed as any other such frame was."""
+        return "hints" in self.inputs and not self.inputs["boxes"].any()
 
 
 class Recheck:
@@ -43,12 +51,13 @@ class Recheck:
 def _read(engine: Engine, key: Taken, side: Side) -> SceneGraph | None:
     for frame, far in side:
         try:
-            inputs = to_pixels(frame.picture().resize(fit(key.size, MAX_SIDE)), engine.config)
+            picture = frame.picture().resize(fit(key.size, MAX_SIDE))
         except InputError:  # A folder's damaged picture, which nobody asked to have read.
             continue
-        if far or not repeats(inputs["pixels"], key.inputs["pixels"]):
+        if far or not repeats(to_pixels(picture, engine.config)["pixels"], key.pixels):
+            inputs, given = model_inputs(picture, key.size, engine.config, engine.detect)
             outputs = unpack(engine.parse(inputs)[0], engine.config)
-            return to_graph(outputs, engine.config, key.size, video="", frame=frame.index, time=frame.time)
+            return to_graph(outputs, engine.config, key.size, given, video="", frame=frame.index, time=frame.time)
     return None
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from rtaformer.core.errors import PartlyRead, isolated
 from rtaformer.core.graph import NO_ID, THRESHOLD, SceneGraph
 from rtaformer.core.timeline import Timeline
-from rtaformer.io.events_csv import write_events
+from rtaformer.io.csv_files import write_events, write_timeline
+from rtaformer.io.detection_files import DetectionFile
 from rtaformer.io.files import relative_path
 from rtaformer.io.frame import Frame
 from rtaformer.io.inputs import Input, find_all
@@ -23,7 +24,7 @@ from rtaformer.viz.render import render
 from rtaformer.viz.viewer import write_viewer
 
 PREVIEW_SIDE, PREVIEW_FPS = 640, 15
-SUFFIXES = (".jsonl", ".events.csv", ".html", ".preview.mp4", ".render.mp4")
+SUFFIXES = (".jsonl", ".timeline.csv", ".events.csv", ".html", ".preview.mp4", ".render.mp4")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Options:
     folder_fps: float | None = None
     render: bool = False
     recheck: bool = True
+    detections: DetectionFile | None = None
 
 
 class Job(NamedTuple):
@@ -48,9 +50,14 @@ def plan(input: Input, out: Path, used: Container[str] = (), others: Sequence[Pa
     return Job(input, out, *claim_numbered(origin, out, input.name, SUFFIXES, used))
 
 
-def plan_batch(paths: Sequence[Path], out: Path, on_fault: Callable[[Exception], None]) -> list[Job]:
+def plan_batch(
+    paths: Sequence[Path], out: Path, on_fault: Callable[[Exception], None], detections: DetectionFile | None = None
+) -> list[Job]:
     inputs, jobs = find_all(paths, on_fault), dict[str, Job]()
     others = [one.path for one in inputs if one.path.resolve().name.casefold().endswith(SUFFIXES)]
+    if detections:
+        detections.check_serves(len(inputs))
+        others.append(detections.path)
     for one in inputs:
         with isolated(one.path, on_fault):
             job = plan(one, out, jobs, others)
@@ -59,17 +66,18 @@ def plan_batch(paths: Sequence[Path], out: Path, on_fault: Callable[[Exception],
 
 
 def predict_to_files(predictor: Predictor, job: Job, options: Options) -> tuple[Timeline, PartlyRead | None]:
-    """Write an input's graphs, events and viewer. A damaged one keeps what was read, and returns its fault."""
+    """Write an input's graphs, CSV files and viewer. A damaged one keeps what was read, and returns its fault."""
     stream = predictor.stream(job.name, fps=options.fps, threshold=options.threshold, recheck=options.recheck)
     vocabulary, interval = predictor.config.vocabulary, predictor.interval(options.fps)
     timeline, source = Timeline(vocabulary, interval), relative_path(job.input.path, job.out)
     expected, least = job.input.expected_samples(interval, options.folder_fps), options.threshold or THRESHOLD
     faults: list[PartlyRead] = []
+    boxes = options.detections.of(job.input, vocabulary) if options.detections else None
 
     def lines(write_preview: VideoWriter) -> Iterator[str]:
         frames = _previewed(job.input.frames(options.folder_fps), write_preview, interval)
         try:
-            for graph in track(stream.run(stream.sample(frames)), job.name, expected):
+            for graph in track(stream.run(stream.sample(frames, boxes)), job.name, expected):
                 timeline.add(graph.select(graph.scores >= least))
                 yield format_line(graph, source=source)
         except PartlyRead as fault:
@@ -81,9 +89,10 @@ def predict_to_files(predictor: Predictor, job: Job, options: Options) -> tuple[
             yield graph.select((graph.ids != NO_ID) & (graph.scores >= least))
 
     with job.claim.writing() as drafts:
-        lines_path, events_path, page_path, preview_path, render_path = drafts.values()
+        lines_path, timeline_path, events_path, page_path, preview_path, render_path = drafts.values()
         with video_writer(preview_path, quality=27, preset="superfast") as write_preview:
             write_lines(lines_path, lines(write_preview))
+        write_timeline(timeline_path, timeline.stretches)
         write_events(events_path, timeline.events)
         if write_viewer(page_path, job.name, shown(), timeline, preview_path, write_preview.jumps, least):
             preview_path.unlink()

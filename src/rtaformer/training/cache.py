@@ -25,7 +25,6 @@ from rtaformer.core.graph import SceneGraph
 from rtaformer.datasets.sources import check_size, read_pictures
 from rtaformer.io.frame import FULL_SIZE, full_size
 from rtaformer.io.inputs import is_picture
-from rtaformer.io.lines import format_line
 from rtaformer.io.outputs.scratch import atomic, sweep
 from rtaformer.io.pictures import read_picture
 from rtaformer.io.progress import track
@@ -117,9 +116,10 @@ class TensorCache(Generic[T]):
     """One memory-mapped safetensors file per frame and view, made when it is first asked for."""
 
     def __init__(
-        self, folder: Path, kind: type[T], make: Callable[[SceneGraph, View], T], reads_labels: bool = False
+        self, folder: Path, kind: type[T], make: Callable[[SceneGraph, View], T], told: Callable[[SceneGraph], object]
     ) -> None:
-        self.folder, self.kind, self.make, self.reads_labels = folder, kind, make, reads_labels
+        """`told` gives whatever `make` takes from a frame's label."""
+        self.folder, self.kind, self.make, self.told = folder, kind, make, told
 
     def get(self, graph: SceneGraph, view: View) -> T:
         path = self._path(graph, view)
@@ -140,5 +140,4 @@ class TensorCache(Generic[T]):
         require_space(self.folder, (entries - made) * size, f"the cache of {self.kind.__name__.lower()}")
 
     def _path(self, graph: SceneGraph, view: View) -> Path:
-        label = [format_line(graph, labels=True)] if self.reads_labels else []
-        return self.folder / f"{frame_digest(graph, view, *label)}.safetensors"
+        return self.folder / f"{frame_digest(graph, view, self.told(graph))}.safetensors"

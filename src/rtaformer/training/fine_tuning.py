@@ -1,16 +1,14 @@
 """Fine-tuning: start from another model, keeping the rows of the classes whose names match."""
 
-from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any
 
 import torch
-from torch import nn
 
 from rtaformer.core.errors import InputError
-from rtaformer.modeling.classifier import Inherits, Rows
-from rtaformer.modeling.layers import Pretrained
+from rtaformer.modeling.classifier import Rows
 from rtaformer.modeling.network import Network
+from rtaformer.modeling.transfer import ADVICE, copy_weights
 
 FIXED = (
     *(f"backbone.{key}" for key in ("kind", "id", "width", "depth", "layers")),
@@ -18,7 +16,6 @@ FIXED = (
     "text_encoder",
 )
 """The settings that give every weight its meaning."""
-ADVICE = "use --from to take its layout, and leave that setting out of the recipe"
 
 
 @torch.no_grad()
@@ -32,34 +29,13 @@ def inherit(network: Network, source: Network) -> str:
         source.temporal = None
     elif source.temporal:
         source.start_temporal(sign=-1)
-    afresh = {name.split(".")[0].replace("_", " ") for name in _copy(network, source)}
+    afresh = {name.split(".")[0].replace("_", " ") for name in copy_weights(network, source)}
 
     new, old = network.config.vocabulary, source.config.vocabulary
     accounts = [_account(rows, rows.shared_with(old)) for rows in (Rows(new, "objects"), Rows(new, "predicates"))]
     if afresh:
         accounts.append(f"Its layout differs, so these have new weights: {', '.join(sorted(afresh))}.")
     return " ".join(accounts)
-
-
-def _copy(ours: nn.Module, theirs: nn.Module | None, path: str = "") -> Iterator[str]:
-    """Walks the two networks together. Yields the weights that have no counterpart."""
-    if isinstance(ours, Pretrained):
-        return
-    if isinstance(ours, Inherits) and isinstance(theirs, type(ours)):
-        try:
-            ours.inherit(theirs)
-        except RuntimeError:
-            raise InputError(f"its {path.rstrip('.')} has another width; {ADVICE}") from None
-        return
-    for name, parameter in ours.named_parameters(recurse=False):
-        if (value := getattr(theirs, name, None)) is None:
-            yield path + name
-        elif value.shape != parameter.shape:
-            raise InputError(f"its {path}{name} is {list(value.shape)}, not {list(parameter.shape)}; {ADVICE}")
-        else:
-            parameter.copy_(value)
-    for name, child in ours.named_children():
-        yield from _copy(child, getattr(theirs, name, None), f"{path}{name}.")
 
 
 def _temporal_layout(network: Network) -> tuple[str, dict[str, Any]] | None:

@@ -5,12 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import torch
 
+from rtaformer.core.crops import crop_people
+from rtaformer.core.detections import detect
 from rtaformer.core.graph import SceneGraph
 from rtaformer.core.postprocess import to_graph
 from rtaformer.core.preprocess import Arrays, Given, batched, to_pixels
 from rtaformer.core.window import SlidingWindow, Window, stacked
+from rtaformer.io.lines import format_line
+from rtaformer.modeling.engine import TorchEngine
 from rtaformer.modeling.network import Network
 from rtaformer.modeling.tensors import Features, GivenPairs, Prediction, Queries, Refined
 from rtaformer.training.cache import Pictures, TensorCache, digest
@@ -26,11 +31,16 @@ class Frames:
         self.network, self.config, self.folder, self.pictures = network, network.config, folder, Pictures(folder)
         self._readers = ThreadPoolExecutor(os.cpu_count())
         self._reading: dict[ViewedFrame, Future[Arrays]] = {}
-        self.feature_cache = None
+        self.detector, self.feature_cache = TorchEngine(network).detect, None
         if cache_features:
             weights = (value for part in network.pretrained_parts().values() for value in part.state_dict().values())
-            key = digest(self.config.backbone, self.config.picture, weights=weights)
-            self.feature_cache = TensorCache(folder / f"features-{key}", Features, self._encode_one)
+            detector = (
+                (self.config.detector, self.config.spatial.queries, self.config.vocabulary.objects)
+                if self.config.detector
+                else ()
+            )
+            key = digest(self.config.backbone, self.config.picture, *detector, weights=weights)
+            self.feature_cache = TensorCache(folder / f"features-{key}", Features, self._encode_one, self._people)
 
     def prefetch(self, frames: Sequence[ViewedFrame]) -> None:
         """Start reading pictures that `features` will be asked for."""
@@ -78,10 +88,22 @@ class Frames:
         weights = (value for name, value in self.network.state_dict().items() if not name.startswith("temporal."))
         settings = self.config.model_dump(exclude={"temporal", "interval"})
         key = digest(settings, self.feature_cache is None, weights=weights)
-        return TensorCache(self.folder / f"queries-{key}", Queries, self._parse_exactly, self.config.task.gives_boxes)
+        return TensorCache(self.folder / f"queries-{key}", Queries, self._parse_exactly, self._told)
+
+    def _people(self, label: SceneGraph) -> object:
+        return np.unique(label.subject_boxes, axis=0).tolist() if self.config.detector else None
+
+    def _told(self, label: SceneGraph) -> object:
+        return format_line(label, labels=True) if self.config.task.gives_boxes else self._people(label)
 
     def _pixels(self, graph: SceneGraph, view: View) -> Arrays:
-        return to_pixels(view.picture(self.pictures.read(graph)), self.config)
+        picture = view.picture(self.pictures.read(graph))
+        if not self.config.detector:
+            return to_pixels(picture, self.config)
+        # A labelled person's unlisted things are not in use. Of other people, the labels say nothing.
+        label, found = view.label(graph), detect(picture, picture.size, self.config, self.detector)
+        people = label.entities.select(np.unique(label.ends[:, 0])) if len(graph) else found.people
+        return crop_people(picture, picture.size, found._replace(people=people), self.config)[0]
 
     def _given(self, label: SceneGraph) -> Arrays:
         given = Given.of(label, self.config)
@@ -89,8 +111,9 @@ class Frames:
         return given.arrays(label.size, self.config)
 
     def _encode(self, inputs: Arrays) -> Features:
-        device = self.network.device
-        return self.network.encode(*(torch.from_numpy(inputs[name]).to(device) for name in ("pixels", "aspect")))
+        tensors = {name: torch.from_numpy(value).to(self.network.device) for name, value in inputs.items()}
+        pixels, aspect = tensors.pop("pixels"), tensors.pop("aspect")
+        return self.network.encode(pixels, aspect, GivenPairs(**tensors) if tensors else None)
 
     # What is cached is made a frame at a time in full precision, so it never depends on the batch that asked.
     def _encode_one(self, graph: SceneGraph, view: View) -> Features:

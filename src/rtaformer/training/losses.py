@@ -71,6 +71,6 @@ def set_losses(
     predicate = predicate_loss(logits, targets, match.matched, whole, vocabulary, config.focal_gamma)
     losses = {"predicate": config.predicate * predicate}
     if source.learns_classes:
-        no_object = config.no_object if source.learns_boxes else 0.0  # A given pair is there, be it labelled or not.
+        no_object = config.no_object * source.rejects
         losses["object"] = config.object * class_loss(prediction.object_logits, targets, match, whole, no_object)
     return losses | (box_losses(prediction, targets, match, whole, config) if source.learns_boxes else {})

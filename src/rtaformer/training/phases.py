@@ -13,6 +13,7 @@ from rtaformer.core.graph import SceneGraph
 from rtaformer.core.window import REFERENCES, Window, candidates
 from rtaformer.modeling.layers import learned
 from rtaformer.modeling.tensors import Prediction, Queries
+from rtaformer.training.balance import handicaps
 from rtaformer.training.change_loss import change_loss, changes
 from rtaformer.training.corpus import Order, Sample, Video, videos
 from rtaformer.training.frames import Frames, Parse, ViewedFrame
@@ -102,6 +103,9 @@ class SpatialPhase(Phase):
     def __init__(self, frames: Frames, sets: Sequence[Sequence[SceneGraph]], config: TrainConfig) -> None:
         super().__init__(frames, sets, config)
         self.starts_trained = config.fine_tunes and self.settings.steps > 0
+        if self.keys:
+            objects, predicates = handicaps([video[key] for video, key in self.keys], config.loss)
+            self.network.pairs.handicaps = objects.to(self.network.device), predicates.to(self.network.device)
         prior = self.network.pairs.prior
         self.prior_loss = PriorLoss(prior, sets, config) if prior else None
         if prior and len(self.parameters()) == len(learned(prior)):

@@ -20,7 +20,7 @@ def resolve(recipe: Recipe, corpus: Corpus, run: Run) -> Recipe:
     if "interval" not in given:
         model["interval"] = corpus.interval() or recipe.model.interval
     begun = run.description()["model"] if run.record.exists() else {}
-    for key in ("backbone", "text_encoder"):
+    for key in ("backbone", "detector", "text_encoder"):
         part, earlier = model[key], begun.get(key)
         if part and earlier and part["id"] == earlier["id"] and not hub.is_commit(part["revision"]):
             part["revision"] = earlier["revision"]  # The branch may have moved since the run began.

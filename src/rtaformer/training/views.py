@@ -1,10 +1,11 @@
 """Augmentation. A view is drawn for a whole clip, so its frames are flipped, cropped and coloured alike."""
 
+import io
 import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
-from PIL import Image, ImageEnhance
+from PIL import Image, ImageEnhance, ImageFilter
 
 from rtaformer.core.boxes import Floats, area, clip
 from rtaformer.core.config import AugmentConfig
@@ -14,6 +15,18 @@ VISIBLE, LARGE = 0.35, 0.06
 """A cropped box stays if this share of it is left, or if what is left fills this share of the view."""
 
 
+def degraded(picture: Image.Image, random: np.random.Generator) -> Image.Image:
+    """As a phone would film it indoors, at the same size."""
+    scale = min(1, random.uniform(150, 360) / max(picture.size))
+    small = picture.resize((max(1, round(picture.width * scale)), max(1, round(picture.height * scale))))
+    values = np.asarray(small.filter(ImageFilter.GaussianBlur(random.uniform(0, 0.7)))) / 255
+    values = values ** random.uniform(0.9, 1.5) * random.uniform(0.55, 1) * random.uniform((0.95, 0.9, 0.7), 1.05)
+    values += random.normal(0, random.uniform(0, 0.02), values.shape)
+    file = io.BytesIO()
+    Image.fromarray((255 * values.clip(0, 1)).astype(np.uint8)).save(file, "JPEG", quality=int(random.integers(30, 80)))
+    return Image.open(file).resize(picture.size, Image.Resampling.BILINEAR)
+
+
 @dataclass(frozen=True)
 class View:
     flip: bool = False
@@ -21,6 +34,8 @@ class View:
     """Corners, as shares of the picture."""
     colour: tuple[float, ...] = (1.0, 1.0, 1.0)
     """Factors of brightness, contrast and saturation."""
+    damage: int = 0
+    """The seed of `degraded`, or 0 for none."""
 
     @classmethod
     def numbered(cls, video: str, number: int, config: AugmentConfig) -> "View":
@@ -31,7 +46,8 @@ class View:
         size = np.minimum(1, random.uniform(config.crop, 1 + (1 - config.crop) / 2, 2))
         low = random.uniform(0, 1 - size)
         colour = 1 + config.colour * random.uniform(-1, 1, 3)
-        return cls(config.flip and number % 2 == 1, (*low.tolist(), *(low + size).tolist()), tuple(colour.tolist()))
+        crop, damage = (*low.tolist(), *(low + size).tolist()), int(random.integers(1, 2**31)) * config.degrade
+        return cls(config.flip and number % 2 == 1, crop, tuple(colour.tolist()), damage)
 
     def _window(self, size: tuple[int, int]) -> tuple[int, int, int, int]:
         left, top, right, bottom = (round(share * side) for share, side in zip(self.crop, size * 2, strict=True))
@@ -43,6 +59,8 @@ class View:
         for enhancer, factor in zip(enhancers, self.colour, strict=True):
             if factor != 1:
                 picture = enhancer(picture).enhance(factor)
+        if self.damage:
+            picture = degraded(picture, np.random.default_rng(self.damage))
         return picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if self.flip else picture
 
     def label(self, label: SceneGraph) -> SceneGraph:

@@ -3,6 +3,12 @@
 from rtaformer.modeling.pairs.detected import DetectedSource
 from rtaformer.modeling.pairs.given import GivenSource
 from rtaformer.modeling.pairs.learned import LearnedSource
+from rtaformer.modeling.pairs.proposed import ProposedSource
 from rtaformer.modeling.pairs.source import PairSource
 
-SOURCES: dict[str, type[PairSource]] = {"learned": LearnedSource, "detected": DetectedSource, "given": GivenSource}
+SOURCES: dict[str, type[PairSource]] = {
+    "learned": LearnedSource,
+    "detected": DetectedSource,
+    "given": GivenSource,
+    "proposed": ProposedSource,
+}

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rtaformer.core.coco import COCO_PERSON, class_map
 from rtaformer.core.config import ModelConfig
 from rtaformer.modeling.classifier import PredicateEmbedding
-from rtaformer.modeling.coco import COCO_PERSON, class_map
 from rtaformer.modeling.detector import Detector
 from rtaformer.modeling.geometry import take
 from rtaformer.modeling.pairs.prior import PairPrior, PriorOutput
@@ -35,7 +35,7 @@ class DetectedSource(PairSource):
         self.detector, self.heads = Detector(config.spatial), None
         self.prior = PairPrior(config.prior, vocabulary, ground)
         self.context = SubjectContext(config) if config.spatial.relation_layers else None
-        self.register_buffer("classes", class_map(vocabulary), persistent=False)
+        self.register_buffer("classes", torch.from_numpy(class_map(vocabulary)), persistent=False)
         is_ground = torch.tensor([index == ground for index in range(len(vocabulary.objects))])
         self.register_buffer("ground_class", is_ground.float(), persistent=False)
 

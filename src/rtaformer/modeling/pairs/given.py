@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from rtaformer.core.config import ModelConfig
 from rtaformer.core.preprocess import EMPTY
 from rtaformer.modeling.classifier import ClassEmbedding, object_classifier
-from rtaformer.modeling.geometry import TINY, intersection
+from rtaformer.modeling.geometry import coverage
 from rtaformer.modeling.layers import in_float32, mlp, product, sine_positions
 from rtaformer.modeling.pairs.prior import GEOMETRY, PairPrior, pair_geometry
 from rtaformer.modeling.pairs.source import PairQueries, PairSource
@@ -21,10 +21,7 @@ CERTAIN = 20.0
 
 def pool(tokens: Tensor, places: Tensor, boxes: Tensor) -> Tensor:
     """[B, Q, D] the mean of the tokens under each box [B, Q, 4], weighted by how much of each it covers."""
-    size = places[:, :1].flip(-1)  # A place is its cell's far corner, so the first is a cell's size.
-    cells = torch.cat([places.flip(-1) - size / 2, size.expand_as(places)], -1)
-    covered = intersection(boxes[:, :, None], cells[:, None])  # Padding lies outside the picture.
-    return product(covered / (covered.sum(-1, keepdim=True) + TINY), tokens)
+    return product(coverage(places, boxes), tokens)
 
 
 class ClassHead(nn.Module):
@@ -58,7 +55,7 @@ class GivenSource(PairSource):
     def forward(
         self, memory: Memory, features: Features, given: GivenPairs | None, every_layer: bool
     ) -> list[PairQueries]:
-        assert given is not None
+        assert given is not None and given.objects is not None
         subjects, things = given.boxes.unbind(2)
         looks = [pool(memory.tokens, features.places, boxes) for boxes in (subjects, things)]
         layout = [

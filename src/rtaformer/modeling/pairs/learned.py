@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rtaformer.core.coco import COCO_PERSON, class_map
 from rtaformer.core.config import ModelConfig
 from rtaformer.modeling.classifier import object_classifier
-from rtaformer.modeling.coco import COCO_PERSON, class_map
 from rtaformer.modeling.detector import Detector
 from rtaformer.modeling.layers import in_float32, mlp
 from rtaformer.modeling.pairs.prior import PairPrior
@@ -31,7 +31,7 @@ class PairHeads(nn.Module):
 
 
 class LearnedSource(PairSource):
-    learns_boxes = learns_classes = True
+    learns_boxes = learns_classes = rejects = True
     heads: PairHeads
 
     def __init__(self, config: ModelConfig) -> None:
@@ -59,7 +59,7 @@ class LearnedSource(PairSource):
 
         # A class starts as the mean of its COCO namesakes. Those with none share out "person" by how common they
         # are, so the queries that already know where people are take on what COCO lacks.
-        mix = class_map(self.config.vocabulary).T.to(counts.device)
+        mix = torch.from_numpy(class_map(self.config.vocabulary)).T.to(counts.device)
         known = mix.any(1)
         mix[~known, COCO_PERSON] = 1
         mix = functional.pad(mix / mix.sum(1, keepdim=True), (0, 0, 0, 1))

@@ -41,12 +41,16 @@ class PairSource(nn.Module, ABC):
     learns_boxes = False
     """Any query can then learn to find any pair. Otherwise it learns only from a pair that it already holds."""
     learns_classes = False
+    rejects = False
+    """It can learn that a query holds no pair."""
     ordered = True
     """A query's index can mean the same pair in the next frame. If not, frames are always aligned."""
 
     heads: nn.Module | None
     """From `make_heads`."""
     prior: PairPrior | None
+    handicaps: tuple[Tensor | float, Tensor | float] = (0.0, 0.0)
+    """What a source that names by text adds, in training, to the logits of each object and each predicate."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -61,6 +65,10 @@ class PairSource(nn.Module, ABC):
         self, memory: Memory, features: Features, given: GivenPairs | None, every_layer: bool
     ) -> list[PairQueries]:
         """The last layer's pairs or, for the auxiliary losses, every layer's."""
+
+    def by_frame(self, queries: Queries, features: Features) -> Queries:
+        """[B, Q, ...], for a source that has read a frame in several parts."""
+        return queries
 
     def make_heads(self) -> nn.Module | None:
         """New heads for what it learns, from pair queries and the `Pairs` so far to `Pairs`. Each phase has its own."""

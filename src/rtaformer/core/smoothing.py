@@ -1,0 +1,111 @@
+"""Pools over time what each person has to do with. Not in the paper.
+
+A thing in the hand is plain in one frame and hidden in the next, and its box jumps. So it is the person who is
+followed. An object's score is the chance that one of a few looks at them showed it (a noisy OR), and its predicates
+are averaged over the frames that did.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from rtaformer.core.boxes import Floats, iou, to_corners
+from rtaformer.core.config import SmoothingConfig
+from rtaformer.core.postprocess import softmax
+from rtaformer.core.preprocess import Arrays
+
+T = TypeVar("T")
+
+SAME_PLACE, SAME_COLOURS = 0.1, 0.6
+"""Two crops show one person in one scene if the person's boxes, and the crops' colours, overlap by more than these."""
+PLAUSIBLE = 0.01
+"""An object may move to a box that scores this share of its best one's."""
+SURE = 0.99
+"""No one frame counts for more."""
+
+
+class _Frame(NamedTuple):
+    time: float
+    people: Floats
+    """[K, 4]"""
+    colours: Floats
+    """[K, 64] each crop's histogram."""
+    scores: Floats
+    """[K, M, C]"""
+    predicates: Floats
+    """[K, C, P] the logits of each object's best box."""
+
+    @classmethod
+    def of(cls, time: float, inputs: Arrays, outputs: Arrays) -> "_Frame":
+        people, (crops, things) = to_corners(inputs["boxes"][0, :, 1]), inputs["hints"].shape[1:3]
+        bins = np.tensordot(inputs["pixels"][0, :, :, ::4, ::4] // 64, (16, 4, 1), (1, 0)).reshape(crops, -1)
+        colours = np.array([np.bincount(crop, minlength=64) for crop in bins]) / bins.shape[1]
+        scores = softmax(outputs["object_logits"][: crops * things])[:, :-1]
+        scores, logits = (x.reshape(crops, things, -1) for x in (scores, outputs["predicate_logits"][: crops * things]))
+        return cls(time, people, colours, scores, np.take_along_axis(logits, scores.argmax(1)[..., None], 1))
+
+    def find_in(self, other: "_Frame") -> Floats:
+        """[K, K'] 1 where two people are each other's best match."""
+        place, colours = iou(self.people, other.people), np.minimum(self.colours[:, None], other.colours).sum(-1)
+        fit = place * (place > SAME_PLACE) * (colours > SAME_COLOURS)
+        return (fit > 0) * (fit == fit.max(0)) * (fit == fit.max(1, keepdims=True)) * 1.0
+
+
+class Smoothing(Generic[T]):
+    """Takes one video's outputs in order, and gives each back `delay` frames later, with whatever came with it."""
+
+    def __init__(self, config: SmoothingConfig) -> None:
+        self._config, self.delay = config, config.future
+        self._frames: deque[_Frame] = deque(maxlen=config.past + 1 + config.future)
+        self._waiting: deque[tuple[Arrays, T]] = deque()
+
+    def push(self, time: float, inputs: Arrays, outputs: Arrays, extra: T) -> list[tuple[Arrays, T]]:
+        self._frames.append(_Frame.of(time, inputs, outputs))
+        self._waiting.append((outputs, extra))
+        return [self._next()] if len(self._waiting) > self.delay else []
+
+    def close(self) -> Iterator[tuple[Arrays, T]]:
+        while self._waiting:
+            yield self._next()
+
+    def _next(self) -> tuple[Arrays, T]:
+        place = len(self._frames) - len(self._waiting)
+        key, (outputs, extra) = self._frames[place], self._waiting.popleft()
+        scores, predicates = _pooled(key, list(self._frames)[max(0, place - self._config.past) :], self._config)
+        objects, logits = outputs["object_logits"].copy(), outputs["predicate_logits"].copy()
+        for person, own in enumerate(key.scores):
+            queries = slice(person * len(own), (person + 1) * len(own))
+            own = own * np.minimum(1, scores[person] / own.max(0))
+            for box, thing in _boxes_for(scores[person], own).items():
+                own[box] = scores[person] * (np.arange(own.shape[1]) == thing)
+                logits[queries][box] = predicates[person, thing]
+            objects[queries] = np.log(np.column_stack([own, 1 - own.sum(1)]).clip(1e-12))
+        return outputs | {"object_logits": objects, "predicate_logits": logits}, extra
+
+
+def _pooled(key: _Frame, near: list[_Frame], config: SmoothingConfig) -> tuple[Floats, Floats]:
+    """Each person's scores [K, C] and predicate logits [K, C, P], from the frames `near` it, which include it."""
+    same = np.hstack([np.eye(len(key.people)) if other is key else key.find_in(other) for other in near])
+    apart = np.concatenate([[other.time - key.time] * len(other.people) for other in near])
+    seen = np.concatenate([other.scores.max(1) for other in near]).clip(1e-12, SURE)
+    looks = same * np.exp(-0.5 * (apart / config.objects) ** 2)
+    looks /= (looks.sum(1, keepdims=True) / config.looks).clip(1)
+    shares = (same * np.exp(-0.5 * (apart / config.predicates) ** 2))[..., None] * seen
+    logits = np.concatenate([other.predicates for other in near])
+    predicates = np.einsum("knc,ncp->kcp", shares / shares.sum(1, keepdims=True), logits)
+    return (-np.expm1(looks @ np.log1p(-seen))).clip(max=1 - 1e-6), predicates
+
+
+def _boxes_for(scores: Floats, own: Floats) -> dict[int, int]:
+    """From a box to its object. The likeliest objects choose first, by what the frame alone says: `own` [M, C]."""
+    chosen: dict[int, int] = {}
+    fits = (own > np.maximum(PLAUSIBLE * own.max(0), 1e-9)) & (
+        scores >= own.max(1, keepdims=True).clip(max=SURE) - 1e-6
+    )
+    for thing in np.argsort(-scores, kind="stable").tolist():
+        if fits[:, thing].any():
+            chosen[box := int((own[:, thing] * fits[:, thing]).argmax())] = thing
+            fits[box] = False
+    return chosen

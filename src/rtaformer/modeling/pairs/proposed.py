@@ -1,0 +1,128 @@
+"""Pairs from proposed boxes, named by SigLIP. Not in the paper.
+
+Each person's crop comes with M boxes. For every object, a softmax over those boxes and "none" says both whether the
+person has to do with one and where it is. So a thing that many boxes overlap is still reported once, and confidently.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rtaformer.core.config import ModelConfig
+from rtaformer.modeling.geometry import coverage, within
+from rtaformer.modeling.layers import in_float32, mlp, product, sine_positions, zero
+from rtaformer.modeling.pairs.evidence import CUES, USUAL_ACTIONS, Evidence, log_cue
+from rtaformer.modeling.pairs.prior import GEOMETRY, pair_geometry
+from rtaformer.modeling.pairs.source import PairQueries, PairSource
+from rtaformer.modeling.tensors import Features, GivenPairs, Queries
+from rtaformer.modeling.transformer import Decoder, Memory
+
+HIDDEN, KIND, BOX = 48, 16, GEOMETRY + 3
+UNLIKELY, NEVER = -6.0, -30.0
+"""The log-odds that training starts from, and those of what cannot be."""
+GIVEN = 1.0
+"""Added to the log-odds of a box whose class is given, as there is then no doubt of its name."""
+FORGET = 0.6
+"""In training, the chance that an object's name, or the detector's word on it, is withheld: as it is for a new one."""
+
+
+class ProposedSource(PairSource):
+    learns_boxes = learns_classes = rejects = True
+    ordered = False
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        assert config.text_encoder
+        spatial, width, self.heads, self.prior = config.spatial, config.spatial.width, None, None
+        self.evidence = Evidence(config.vocabulary, config.text_encoder.width)
+        self.kind = nn.Linear(config.text_encoder.width, KIND, bias=False)
+        self.start = nn.Linear(BOX + width + USUAL_ACTIONS, width)
+        self.decoder = Decoder(spatial, spatial.pair_layers, spatial.feedforward)
+        self.move = mlp(width, width, 4)
+        zero(self.move[-1])
+        self.score = Scorer(width)
+        self.query = mlp(width + KIND + CUES, width, width, dropout=spatial.dropout)
+        self.norm = nn.LayerNorm(width)
+
+    def forward(
+        self, memory: Memory, features: Features, given: GivenPairs | None, every_layer: bool
+    ) -> list[PairQueries]:
+        """A row for each crop, [B × K, M, ...]."""
+        assert features.detections is not None and features.boxes is not None and features.hints is not None
+        embeddings, boxes, hints = (x.flatten(0, 1) for x in (features.detections, features.boxes, features.hints))
+        aspect = features.aspect[:, None].expand(-1, features.boxes.shape[1]).reshape(-1, 1)
+        crop, things, count = embeddings[:, :1], embeddings[:, 2:], hints.shape[1]
+        subjects, objects = boxes[:, 1:2].expand(-1, count, -1), boxes[:, 2:]
+        said, (is_thing, is_given, is_there) = hints[..., :-3], hints[..., -3:].split(1, -1)
+        is_anchor = (is_thing == 0).float()
+        actions, usual = (logits.expand(-1, count, -1) for logits in self.evidence.of_actions(crop))
+
+        local = within(objects, boxes[:, :1])
+        seen = product(coverage(features.places.flatten(0, 1), local), memory.tokens)
+        box = torch.cat([pair_geometry(subjects, objects, aspect), is_thing, log_cue(is_thing), is_anchor], -1)
+        where = sine_positions(local[..., :2].flip(-1), seen.shape[-1])
+        query = self.decoder.decode(self.start(torch.cat([box, seen, usual / 2], -1)), where, memory)[-1]
+
+        with torch.autocast(boxes.device.type, enabled=False):
+            heard = torch.maximum(self.evidence.detectable * self._kept(said), is_given)
+            cues, kinds = self.evidence.of_objects(crop, things, said, heard), self.kind(4 * self.evidence.names())
+            odds = (
+                self.score(box, query, kinds * self._kept(said)[..., None], cues)
+                + GIVEN * is_given
+                + self.training * self.handicaps[0]
+            )
+            logits = self._choose(torch.where((is_there > 0) & ((is_given == 0) | (said > 0)), odds, NEVER))
+            named = torch.where(is_given > 0, (said > 0).float(), (2 * logits[..., :-1].detach()).softmax(-1))
+
+        as_named = [(named[..., None] * values).sum(2) for values in (kinds, cues)]
+        pair = self.norm(query + self.query(torch.cat([query, *as_named], -1)).float())
+        (centre, size), (shift, growth) = objects.split(2, -1), (in_float32(self.move, pair) * is_anchor).split(2, -1)
+        objects = torch.cat([centre + shift * size, size * growth.exp()], -1)
+        return [
+            PairQueries(subjects, objects, logits, pair, pair, prior_logits=actions + self.training * self.handicaps[1])
+        ]
+
+    def _kept(self, said: Tensor) -> Tensor:
+        """[B, 1, C]"""
+        return (torch.rand_like(said[:, :1]) >= FORGET).float() if self.training else torch.ones_like(said[:, :1])
+
+    def _choose(self, odds: Tensor) -> Tensor:
+        """[B, M, C + 1] each box's logits of being the person's object of each class, or of none."""
+        scores = functional.pad(odds, (0, 0, 0, 1)).softmax(1)[:, :-1]
+        if not self.training:  # The best box speaks for them all.
+            best = torch.arange(scores.shape[1], device=scores.device)[:, None] == scores.argmax(1, keepdim=True)
+            scores = torch.where(best, scores.sum(1, keepdim=True), scores)
+        scores = scores / (scores.sum(-1, keepdim=True) + 1e-4).clamp(min=1)
+        return torch.cat([scores, 1 - scores.sum(-1, keepdim=True)], -1).clamp(min=1e-12).log()
+
+    def by_frame(self, queries: Queries, features: Features) -> Queries:
+        """The queries of the people who are not there hold no object."""
+        total, frames = self.config.spatial.queries, features.aspect.shape[0]
+
+        def pad(value: Tensor) -> Tensor:
+            value = value.reshape(frames, -1, value.shape[-1])
+            return torch.cat([value, value.new_zeros(frames, total, value.shape[-1])], 1)[:, :total]
+
+        padded = queries.map(pad)
+        is_padding = pad(torch.ones_like(queries.object_logits[..., :1])) == 0
+        nothing = functional.pad(torch.full_like(padded.object_logits[..., 1:], NEVER), (0, 1))
+        padded.object_logits = torch.where(is_padding, nothing, padded.object_logits)
+        return padded
+
+
+class Scorer(nn.Module):
+    """The log-odds [B, M, C] that a box is an object in use. It has no weight for any one name."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.of_box, self.of_kind, self.of_cues = (nn.Linear(size, HIDDEN) for size in (BOX, KIND, CUES))
+        self.of_query = nn.Sequential(nn.Dropout(0.3), nn.Linear(width, HIDDEN))
+        self.together, self.cues_alone, self.in_use = (
+            mlp(HIDDEN, HIDDEN // 2, 1),
+            nn.Linear(CUES, 1),
+            nn.Linear(width, 1),
+        )
+
+    def forward(self, box: Tensor, query: Tensor, kinds: Tensor, cues: Tensor) -> Tensor:
+        hidden = (self.of_box(box) + self.of_query(query))[:, :, None] + self.of_kind(kinds) + self.of_cues(cues)
+        return (self.together(hidden.relu()) + self.cues_alone(cues))[..., 0] + self.in_use(query) + UNLIKELY
