@@ -7,6 +7,7 @@ from helpers import graph, guessed_pair
 from rtaformer.core.stretches import Stretches
 
 SAID = {"h": {"holding": 0.8}, "d": {"holding": 0.8, "drinking_from": 0.6}, "n": {"not_contacting": 0.9}}
+SAID |= {"?": {"holding": 0.2}}
 
 
 def stretches(story):
@@ -24,6 +25,7 @@ def stretches(story):
         ("h", [(0, 0.5, "holding")]),
         ("h.", []),
         ("nnnn", []),
+        ("????", []),
         (".hhdd.", [(0.5, 2.5, "holding"), (1.5, 2.5, "drinking_from")]),
         ("hh..n..hh", [(0, 4.5, "holding")]),
         ("hh......hh", [(0, 1, "holding"), (4, 5, "holding")]),

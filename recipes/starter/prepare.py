@@ -42,10 +42,13 @@ def lines(labels, pictures):
 def main(pictures, out):
     files = defaultdict(list)
     for source, line in lines(HERE / "labels.csv", pictures.resolve()):
-        files["starter", "train" if zlib.crc32(source.encode()) % VAL_EVERY else "val"].append(line)
+        if source.startswith("gmdcsa24/"):  # As a small data set of their own, they are visited more often.
+            files["room", "train"].append(line)
+        else:
+            files["starter", "train" if zlib.crc32(source.encode()) % VAL_EVERY else "val"].append(line)
     for source, line in lines(HERE / "gauge.csv", pictures.resolve()):
         files["gauge", Path(source).parent.name].append(line)
-    for name in ("starter", "gauge"):
+    for name in ("starter", "room", "gauge"):
         (out / name).mkdir(parents=True)
     for (name, split), of_split in files.items():
         write_lines(out / name / f"{split}.jsonl", (json.dumps(line) + "\n" for line in of_split))

@@ -65,6 +65,10 @@ OTHER_THINGS = [
 ]
 """With Action Genome's objects, what every name is weighed against."""
 
+POSTURES = ("lying_on", "sitting_on", "standing_on")
+SUPPORTS = ("bed", "blanket", "chair", "floor", "pillow", "sofa/couch", "table")
+"""Of Action Genome's objects, those that a person's posture may be about."""
+
 
 def synonyms(name: str) -> list[str]:
     """Always `SYNONYMS` of them, with repeats."""

@@ -35,7 +35,7 @@ class _Frame(NamedTuple):
     scores: Floats
     """[K, M, C]"""
     predicates: Floats
-    """[K, C, P] the logits of each object's best box."""
+    """[K, C, P] the logits of each object's best box: if it can be, one that was read under that name."""
 
     @classmethod
     def of(cls, time: float, inputs: Arrays, outputs: Arrays) -> "_Frame":
@@ -44,7 +44,8 @@ class _Frame(NamedTuple):
         colours = np.array([np.bincount(crop, minlength=64) for crop in bins]) / bins.shape[1]
         scores = softmax(outputs["object_logits"][: crops * things])[:, :-1]
         scores, logits = (x.reshape(crops, things, -1) for x in (scores, outputs["predicate_logits"][: crops * things]))
-        return cls(time, people, colours, scores, np.take_along_axis(logits, scores.argmax(1)[..., None], 1))
+        best = (scores * np.where(scores == scores.max(2, keepdims=True), 1, PLAUSIBLE)).argmax(1)
+        return cls(time, people, colours, scores, np.take_along_axis(logits, best[..., None], 1))
 
     def find_in(self, other: "_Frame") -> Floats:
         """[K, K'] 1 where two people are each other's best match."""

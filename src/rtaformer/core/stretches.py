@@ -11,6 +11,8 @@ from rtaformer.core.graph import NO_ID, SceneGraph
 
 GAP = 2.5
 """Seconds. A predicate that is seen again within this has held meanwhile, as a pair is followed for as long."""
+LEAST = 0.3
+"""A family's best predicate is no sighting below this probability: the model then has no answer."""
 SIGHTINGS = 2
 """A stretch needs this many, unless the input is one picture."""
 
@@ -53,7 +55,8 @@ class Stretches:
         vocabulary, subjects, objects, ids = graph.vocabulary, graph.subject_names, graph.object_names, graph.entity_ids
         for key in [key for key, one in self._open.items() if graph.time - one.last > GAP + self._interval]:
             self._closed.append((key, self._open.pop(key)))
-        for row, index in np.argwhere(graph.holding() & vocabulary.active & (graph.ids != NO_ID)[:, None]):
+        holds = graph.holding() & (graph.predicates >= LEAST) & vocabulary.active
+        for row, index in np.argwhere(holds & (graph.ids != NO_ID)[:, None]):
             family = vocabulary.families[vocabulary.family_of[index]].name
             key = int(graph.ids[row]), subjects[row], int(ids[row, 0]), vocabulary.predicates[index], family
             one = self._open.setdefault(key, _Open(graph.time))

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rtaformer.core.coco import class_map
-from rtaformer.core.phrases import OTHER_THINGS, TEMPLATES
+from rtaformer.core.phrases import OTHER_THINGS, POSTURES, SUPPORTS, TEMPLATES
 from rtaformer.core.vocabulary import ACTION_GENOME, Vocabulary
 from rtaformer.modeling.classifier import Actions, Phrases
 
@@ -16,6 +16,8 @@ class Evidence(nn.Module):
     """Every name is weighed against the same rivals, so its evidence does not depend on the rest of a vocabulary."""
 
     detectable: Tensor
+    absurd: Tensor
+    """[C, P] a crop's phrases speak of the whole person, and would have them standing on the door beside them."""
 
     def __init__(self, vocabulary: Vocabulary, text_width: int) -> None:
         super().__init__()
@@ -23,6 +25,9 @@ class Evidence(nn.Module):
         self.phrases, self.rival_phrases = (Phrases(names, text_width) for names in (vocabulary, rivals))
         self.actions, self.rival_actions = (Actions(names, text_width) for names in (vocabulary, rivals))
         self.register_buffer("detectable", torch.from_numpy(class_map(vocabulary)).amax(0), persistent=False)
+        bears_nobody = [name in ACTION_GENOME.objects and name not in SUPPORTS for name in vocabulary.objects]
+        absurd = [[thing and name in POSTURES for name in vocabulary.predicates] for thing in bears_nobody]
+        self.register_buffer("absurd", torch.tensor(absurd).float(), persistent=False)
 
     def of_objects(self, crop: Tensor, things: Tensor, said: Tensor, heard: Tensor) -> Tensor:
         """[B, M, C, CUES] from a crop's and its boxes' embeddings, and what a detector `said`, if it is `heard`."""

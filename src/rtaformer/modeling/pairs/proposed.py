@@ -20,6 +20,8 @@ from rtaformer.modeling.transformer import Decoder, Memory
 HIDDEN, KIND, BOX = 48, 16, GEOMETRY + 3
 UNLIKELY, NEVER = -6.0, -30.0
 """The log-odds that training starts from, and those of what cannot be."""
+ABSURD = -12.0
+"""Added to the logit of a posture on a thing that bears nobody. Labels can still outweigh it."""
 GIVEN = 1.0
 """Added to the log-odds of a box whose class is given, as there is then no doubt of its name."""
 FORGET = 0.6
@@ -78,9 +80,8 @@ class ProposedSource(PairSource):
         pair = self.norm(query + self.query(torch.cat([query, *as_named], -1)).float())
         (centre, size), (shift, growth) = objects.split(2, -1), (in_float32(self.move, pair) * is_anchor).split(2, -1)
         objects = torch.cat([centre + shift * size, size * growth.exp()], -1)
-        return [
-            PairQueries(subjects, objects, logits, pair, pair, prior_logits=actions + self.training * self.handicaps[1])
-        ]
+        prior = actions + ABSURD * product(named, self.evidence.absurd) + self.training * self.handicaps[1]
+        return [PairQueries(subjects, objects, logits, pair, pair, prior)]
 
     def _kept(self, said: Tensor) -> Tensor:
         """[B, 1, C]"""
