@@ -68,21 +68,43 @@ def test_the_starter_pairs_each_of_two_people_with_the_things_beside_them(starte
 
 
 @needs_real_data
-@pytest.mark.parametrize(("model", "recall", "contact"), [("starter-detr", 57.8, 80), ("starter", 40, 60)])
+@pytest.mark.parametrize(("model", "recall", "contact"), [("starter-detr", 57.8, 80), ("starter", 43.3, 60)])
 def test_the_starters_in_homes_that_they_never_saw(model, recall, contact):
     scores = results(Predictor.load(model), HOMES / "test.jsonl")
-    print(scores["all"]["with"], scores["pairs"]["accuracy"]["contacting"])
     assert scores["all"]["with"]["R@20"] == pytest.approx(recall, abs=3)  # int8 rounds by the CPU
     assert scores["pairs"]["accuracy"]["contacting"]["accuracy"] >= contact
 
 
 @needs_real_data
 def test_the_starter_reports_a_floor_only_where_it_sees_one(starter):
-    label, picture = next(read_pictures(read_labels(HOMES / "train.jsonl")))
-    picture.crop((0, 0, picture.width, 290)).save("above.png")  # from the knees up
-    assert label.object_boxes[label.object_names.index("floor"), 1] > 290
-    (graph,) = starter.predict("above.png")
-    assert "bed" in graph.object_names and "floor" not in graph.object_names
+    def has_floor(picture):
+        picture.save("one.png")
+        return "floor" in next(starter.predict("one.png")).object_names
+
+    labels = read_labels(HOMES / "test.jsonl")
+    standing = [one for one in labels if ("standing_on", "floor") in {said[1:3] for said in one.triplets()}][::5]
+    whole, to_the_waist = [], []
+    for label, picture in read_pictures(standing):
+        whole.append(has_floor(picture))
+        to_the_waist.append(has_floor(picture.crop((0, 0, picture.width, label.subject_boxes[0, 1::2].mean()))))
+    assert np.mean(whole) > 0.6 and not any(to_the_waist)
+
+
+@needs_real_data
+def test_the_starter_finds_a_chair_by_the_name_seat():
+    label = next(one for one in read_labels(HOMES / "test.jsonl") if one.video == "s1-fall-15")
+    graph = next(Predictor.load("starter", objects=["seat"]).predict(label.source, recheck=False))
+    true, found = (
+        one.object_boxes[[one.object_names.index(name)]] for one, name in ((label, "chair"), (graph, "seat"))
+    )
+    assert iou(true, found) > 0.5
+
+
+@needs_real_data
+def test_nobody_stands_on_a_door(starter):
+    graphs = starter.predict_labelled(read_labels(HOMES / "test.jsonl")[::4], threshold=0.2, recheck=False)
+    doors = [said.predicate for graph in graphs for said in graph.triplets() if said.object in ("door", "doorway")]
+    assert doors and "standing_on" not in doors
 
 
 @needs_real_data

@@ -26,7 +26,7 @@ def frame(people, shade=0, predicate=0.0):
 
 
 def smoothed(frames, seconds=0.5, **settings):
-    smoothing, ready = Smoothing(SmoothingConfig(**settings)), []
+    smoothing, ready = Smoothing(SmoothingConfig(**settings), ("cup", "towel")), []
     for number, one in enumerate(frames):
         ready += smoothing.push(number * seconds, *one, number)
         assert len(ready) == max(0, number + 1 - smoothing.delay)
@@ -44,6 +44,12 @@ def test_a_thing_that_one_frame_hides_is_kept_at_that_frames_best_box_with_the_o
 def test_one_frames_guess_is_dropped():
     empty = [frame({LEFT: MISSED})] * 6
     assert max(scores.max() for scores, _ in smoothed([*empty, frame({LEFT: HELD}), *empty])) < 0.5
+
+
+def test_faint_sightings_add_up_unless_the_object_is_plain():
+    faint = [frame({LEFT: [[0.3, 0], [0, 0], [0, 0]]})] * 9
+    scores = [smoothed(faint, plain=plain)[4][0].max() for plain in ((), ("cup",))]
+    assert scores == pytest.approx([1 - 0.7**3, 0.3], abs=1e-4)
 
 
 def test_a_single_picture_keeps_its_scores():

@@ -135,6 +135,8 @@ class SmoothingConfig(Strict):
     """Their standard deviations, in seconds."""
     looks: float = Field(default=3.0, ge=1, le=100)
     """Nearby frames are much alike, so together they count as at most this many independent looks at a thing."""
+    plain: tuple[str, ...] = ("floor",)
+    """Objects that nothing hides. Many faint sightings of one do not add up: its frames count as one look."""
     past: int = Field(default=12, ge=0, le=256)
     future: int = Field(default=4, ge=0, le=256)
     """It reads this many sampled frames on each side; `future: 0` is causal."""

@@ -6,7 +6,7 @@ are averaged over the frames that did.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -57,7 +57,8 @@ class _Frame(NamedTuple):
 class Smoothing(Generic[T]):
     """Takes one video's outputs in order, and gives each back `delay` frames later, with whatever came with it."""
 
-    def __init__(self, config: SmoothingConfig) -> None:
+    def __init__(self, config: SmoothingConfig, objects: Sequence[str]) -> None:
+        self._looks = np.where(np.isin(objects, config.plain), 1, config.looks)
         self._config, self.delay = config, config.future
         self._frames: deque[_Frame] = deque(maxlen=config.past + 1 + config.future)
         self._waiting: deque[tuple[Arrays, T]] = deque()
@@ -74,7 +75,8 @@ class Smoothing(Generic[T]):
     def _next(self) -> tuple[Arrays, T]:
         place = len(self._frames) - len(self._waiting)
         key, (outputs, extra) = self._frames[place], self._waiting.popleft()
-        scores, predicates = _pooled(key, list(self._frames)[max(0, place - self._config.past) :], self._config)
+        near = list(self._frames)[max(0, place - self._config.past) :]
+        scores, predicates = _pooled(key, near, self._config, self._looks)
         objects, logits = outputs["object_logits"].copy(), outputs["predicate_logits"].copy()
         for person, own in enumerate(key.scores):
             queries = slice(person * len(own), (person + 1) * len(own))
@@ -86,17 +88,17 @@ class Smoothing(Generic[T]):
         return outputs | {"object_logits": objects, "predicate_logits": logits}, extra
 
 
-def _pooled(key: _Frame, near: list[_Frame], config: SmoothingConfig) -> tuple[Floats, Floats]:
+def _pooled(key: _Frame, near: list[_Frame], config: SmoothingConfig, looks: Floats) -> tuple[Floats, Floats]:
     """Each person's scores [K, C] and predicate logits [K, C, P], from the frames `near` it, which include it."""
     same = np.hstack([np.eye(len(key.people)) if other is key else key.find_in(other) for other in near])
     apart = np.concatenate([[other.time - key.time] * len(other.people) for other in near])
     seen = np.concatenate([other.scores.max(1) for other in near]).clip(1e-12, SURE)
-    looks = same * np.exp(-0.5 * (apart / config.objects) ** 2)
-    looks /= (looks.sum(1, keepdims=True) / config.looks).clip(1)
+    weights = same * np.exp(-0.5 * (apart / config.objects) ** 2)
+    missed = weights @ np.log1p(-seen) / (weights.sum(1, keepdims=True) / looks).clip(1)
     shares = (same * np.exp(-0.5 * (apart / config.predicates) ** 2))[..., None] * seen
     logits = np.concatenate([other.predicates for other in near])
     predicates = np.einsum("knc,ncp->kcp", shares / shares.sum(1, keepdims=True), logits)
-    return (-np.expm1(looks @ np.log1p(-seen))).clip(max=1 - 1e-6), predicates
+    return (-np.expm1(missed)).clip(max=1 - 1e-6), predicates
 
 
 def _boxes_for(scores: Floats, own: Floats) -> dict[int, int]:

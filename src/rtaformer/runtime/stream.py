@@ -43,7 +43,9 @@ class Stream:
         self._tracker, self._identities = Tracker(threshold or THRESHOLD), Identities()
         self._windows = SlidingWindow[Packed](engine.config.temporal)
         smoothing = engine.config.smoothing
-        self._smoothing = Smoothing[tuple[Taken, Packed]](smoothing) if smoothing else None
+        self._smoothing = (
+            Smoothing[tuple[Taken, Packed]](smoothing, engine.config.vocabulary.objects) if smoothing else None
+        )
         self._waiting: deque[Taken] = deque()
         self._blank: list[Packed] = []
         self._pushed = self._taken = self._refined = self._graphs = 0
