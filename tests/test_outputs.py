@@ -69,7 +69,7 @@ def test_a_plain_rerun_replaces_its_own_results_and_removes_a_stale_render(run):
     before = Path("out/clip.jsonl").read_text()
     os.utime("data/clip.mp4", (0, 0))  # as a copy or a restore does
     assert run(f"{PREDICT} --threshold 0").status == 0
-    assert names("out") == ["clip.events.csv", "clip.html", "clip.jsonl"]
+    assert names("out") == ["clip.events.csv", "clip.html", "clip.jsonl", "clip.timeline.csv"]
     assert Path("out/clip.jsonl").read_text() != before
 
 
@@ -116,6 +116,7 @@ def test_predict_takes_the_next_name_where_it_may_not_replace(run, change):
         "clip-2.events.csv",
         "clip-2.html",
         "clip-2.jsonl",
+        "clip-2.timeline.csv",
     ]
 
 
@@ -194,7 +195,7 @@ def test_a_file_that_is_edited_during_the_work_stays_and_so_does_the_work(run, m
     result = run(PREDICT)
     assert result.status == 1 and "out/rtaformer-results" in result.err
     assert Path("out/clip.html").read_text() == "mine"
-    assert names("out/rtaformer-results") == ["clip.events.csv", "clip.html", "clip.jsonl"]
+    assert names("out/rtaformer-results") == ["clip.events.csv", "clip.html", "clip.jsonl", "clip.timeline.csv"]
 
 
 def test_the_demo_spares_a_file_with_its_clips_name(cli, monkeypatch):

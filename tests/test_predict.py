@@ -19,7 +19,7 @@ def test_what_predict_writes(cli, clip, tmp_path):
     result = cli("predict", clip, "--out", "out", "--model", "sim", "--render")
     assert (result.status, result.err) == (0, "")
     suffixes = sorted(path.name.removeprefix(clip.stem) for path in (tmp_path / "out").iterdir())
-    assert suffixes == [".events.csv", ".html", ".jsonl", ".render.mp4", ".timeline.csv", LEDGER]
+    assert suffixes == [".events.csv", ".html", ".jsonl", ".render.mp4", LEDGER, ".timeline.csv"]
     assert " s  person " in result.out
 
     frames = pandas.read_json(tmp_path / f"out/{clip.stem}.jsonl", lines=True)

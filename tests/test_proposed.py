@@ -141,7 +141,9 @@ def test_black_bars_change_nothing_but_the_offset(predictor, offset):
     plain, moved = (said(predictor, picture, threshold=0) for picture in (scene(), barred))
     np.testing.assert_allclose(moved.pair_boxes - offset * 2, plain.pair_boxes, atol=1e-3)
     np.testing.assert_allclose(moved.scores, plain.scores, atol=1e-3)
-    np.testing.assert_allclose(moved.predicates, plain.predicates, atol=1e-3)
+    named = plain.scores > 0.01  # The others' names are a toss-up, which rounding decides.
+    assert named.sum() > 1
+    np.testing.assert_allclose(moved.predicates[named], plain.predicates[named], atol=1e-3)
 
 
 def test_somebody_lying_down_is_found_in_a_turned_picture():

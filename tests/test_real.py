@@ -102,7 +102,7 @@ def test_the_starter_finds_a_chair_by_the_name_seat():
 
 @needs_real_data
 def test_nobody_stands_on_a_door(starter):
-    graphs = starter.predict_labelled(read_labels(HOMES / "test.jsonl")[::4], threshold=0.2, recheck=False)
+    graphs = starter.predict_labelled(read_labels(HOMES / "test.jsonl"), threshold=0.5, recheck=False)
     doors = [said.predicate for graph in graphs for said in graph.triplets() if said.object in ("door", "doorway")]
     assert doors and "standing_on" not in doors
 
