@@ -11,7 +11,8 @@ with TemporaryDirectory() as name:
     folder = Path(name)
     for seconds in (5, 20, 200):  # The first prepares the model.
         Clip(0, 0, seconds).film(video := folder / f"{seconds}.mp4")
-        print(f"predict, {seconds} s of video: {run('predict', video, '--out', folder / 'out')[1]:.0f} MB")
+        _, memory = run("predict", video, "--model", "starter-detr", "--out", folder / "out")
+        print(f"predict, {seconds} s of video: {memory:.0f} MB")
     for videos in (3, 30):
         run("data", "simulate", "--out", data := folder / f"data-{videos}", "--videos", videos)
         settings = "--steps", 40, "--set", "train.validations=0"

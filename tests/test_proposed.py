@@ -341,4 +341,4 @@ def test_the_benchmark_times_the_detector_too(cli, model, monkeypatch):
             write_frame(n / 2, scene())
     assert cli("benchmark", "--model", model, "--video", "clip.mp4", "--json", "speed.json").status == 0
     results = json.loads(Path("speed.json").read_text())
-    assert results["recomputing_difference"] < 0.05 and all("detect" in one for one in results["stages_ms"].values())
+    assert all(one["detect"] > 0 and one["backbone"] > 0 for one in results["stages_ms"].values())

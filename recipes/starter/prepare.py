@@ -47,6 +47,7 @@ def main(pictures, out):
         else:
             files["starter", "train" if zlib.crc32(source.encode()) % VAL_EVERY else "val"].append(line)
     for source, line in lines(HERE / "gauge.csv", pictures.resolve()):
+        del line["size"]  # Pixels that are not quite square make some of these videos a pixel wider when upright.
         files["gauge", Path(source).parent.name].append(line)
     for name in ("starter", "room", "gauge"):
         (out / name).mkdir(parents=True)

@@ -131,7 +131,7 @@ def _live(predictor: Predictor, pictures: Sequence[Image.Image]) -> dict[str, An
         "latency_ms": {"median": 1000 * float(np.median(steady)), "p95": 1000 * float(np.percentile(steady, 95))},
         "streaming_key_frames_per_second": 1 / float(np.median(steady)),
         "recomputing_key_frames_per_second": 1 / float(np.median(windows)),
-        "recomputing_difference": difference,
+        "recomputing_difference": None if engine.config.smoothing else difference,  # Only the stream smooths.
         "three_frames_key_frames_per_second": 1 / float(np.median(threes)),
     }
 
@@ -194,7 +194,7 @@ def benchmark_tables(results: dict[str, Any]) -> list[Table]:
         [
             "baseline: recomputing the window",
             figure(window, 2),
-            f"outputs differ by {results['recomputing_difference']:.1g}",
+            "not smoothed" if (gap := results["recomputing_difference"]) is None else f"outputs differ by {gap:.1g}",
         ],
         ["baseline: three frames only, as OED", figure(three, 2), ""],
         ["baseline: ResNet-50, 3 × 562 × 999", figure(resnet, 2), ""],

@@ -97,7 +97,8 @@ def stage_times(engine: Engine, video: Input, count: int) -> dict[str, float]:
     identities, parts = Identities(), {}
     if isinstance(engine, TorchEngine):
         (encoder,) = (module for module in engine.network.modules() if isinstance(module, Encoder))
-        parts = {"backbone": engine.network.backbone.model, "encoder": encoder}
+        backbone = engine.network.backbone
+        parts = {"backbone": backbone if config.detector else backbone.model, "encoder": encoder}
     with watch.inside(parts):
         for index, picture in enumerate(pictures):
             found = None
