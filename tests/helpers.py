@@ -3,15 +3,21 @@
 import json
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from rtaformer.core.vocabulary import ACTION_GENOME
 from rtaformer.core.window import Window, stacked
 from rtaformer.io.lines import parse_line
 from rtaformer.modeling.tensors import Queries
+from rtaformer.runtime.tracking.people import subjects_of
+from rtaformer.runtime.tracking.scene import Scene
+from rtaformer.runtime.tracking.tracker import Tracker
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_real_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the real labelled data is not beside the checkout")
@@ -95,3 +101,22 @@ def stirred(network, seed=0):
         for parameter in network.own_parameters().values():
             parameter.add_(torch.randn_like(parameter) * 0.05)
     return network.eval()
+
+
+def room(seed=0, size=(480, 270)):
+    """A picture with something at every scale, in its own colours."""
+    random = np.random.default_rng(seed)
+    layers = [Image.fromarray(random.integers(256, size=(n, n, 3), dtype=np.uint8)).resize(size) for n in (4, 16, 64)]
+    return Image.fromarray((np.mean(layers, 0) * random.uniform(0.3, 1, 3)).astype(np.uint8))
+
+
+def tracked(frames, pictures=None, threshold=0.5, seconds=0.5, vocabulary=ACTION_GENOME):
+    """Each frame's pairs, or its graph, through a tracker. The last graph ends what is open."""
+    tracker, graphs, still = Tracker(vocabulary, threshold, seconds), [], Scene(room())
+    for n, one in enumerate(frames):
+        if isinstance(one, list):
+            one = parse_line(json.dumps(line(*one, frame=n, time=n * seconds)), vocabulary, labels=False)
+        scene = Scene(pictures[n]) if pictures else still
+        graphs.append(tracker.update(one, tracker.cast(subjects_of(one, 0.25), one.size, n * seconds, scene)))
+    (events, intervals), last = tracker.close(), graphs.pop()
+    return [*graphs, replace(last, events=last.events + events, intervals=last.intervals + intervals)]

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from helpers import CUP, PERSON, graph, guessed_pair, line, read, true_pair, write
+from helpers import CUP, PERSON, graph, guessed_pair, line, true_pair, write
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,8 +13,6 @@ from rtaformer.core.vocabulary import ACTION_GENOME
 from rtaformer.evaluation.evaluator import Evaluation
 from rtaformer.evaluation.transitions import persistent_pairs
 from rtaformer.io.lines import format_line
-from rtaformer.runtime.tracking.identities import Identities
-from rtaformer.runtime.tracking.tracker import Tracker
 
 OTHER, BED, FAR = [0, 20, 80, 260], [0, 100, 400, 260], [10, 10, 50, 50]
 
@@ -104,38 +102,3 @@ def test_check_doubts_one_id_on_two_things_and_training_refuses_other_subjects(c
     checked = cli("data", "check", ".")
     assert checked.status == 0 and checked.err.endswith("line 1: pairs.1.object_id is another box's id too\n")
     assert "line 1: has vacuum as a subject" in cli("train", tiny_recipe, "--data", ".", "--out", "run").err
-
-
-def followed(frames):
-    tracker, identities = Tracker(0.5), Identities()
-    graphs = [graph(*pairs, labels=False) for pairs in frames]
-    return [
-        identities.assign(tracker.update(one, n / 2, one), tracker.following).entity_ids.tolist()
-        for n, one in enumerate(graphs)
-    ]
-
-
-def test_a_person_keeps_their_id_from_one_thing_to_the_next_and_two_people_share_a_bed():
-    cup, bed, others_bed = (
-        guessed_pair(),
-        guessed_pair("bed", BED, [102, 20, 200, 262]),
-        guessed_pair("bed", BED, OTHER),
-    )
-    faint = guessed_pair("book", FAR, score=0.01)
-    assert followed([[cup], [bed], [others_bed, cup, bed, faint]]) == [
-        [[0, 1]],
-        [[0, 2]],
-        [[3, 2], [0, 1], [0, 2], [0, -1]],
-    ]
-
-
-def test_a_carried_thing_keeps_its_id_and_a_pair_that_has_left_is_forgotten():
-    carried = [[guessed_pair(box=[x, 100, x + 20, 120], person=[x - 90, 20, x, 260])] for x in (100, 170, 240)]
-    assert followed([*carried, *[[]] * 7, carried[-1]]) == [*[[[0, 1]]] * 3, *[[]] * 7, [[2, 3]]]
-
-
-def test_predict_gives_the_one_person_one_id(cli, clip):
-    assert cli("predict", clip, "--model", "sim", "--out", "out").status == 0
-    pairs = [pair for one in read(Path(f"out/{clip.stem}.jsonl")) for pair in one["pairs"]]
-    assert len(pairs) > 24 and {pair["subject_id"] for pair in pairs} == {0}
-    assert len({(pair["id"], pair["object_id"]) for pair in pairs}) == len({pair["id"] for pair in pairs})

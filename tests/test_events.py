@@ -1,204 +1,156 @@
-from collections import Counter
+"""From a pair's frames to its intervals, events and actions, and the scoring of events."""
+
 from dataclasses import replace
-from itertools import pairwise
+from itertools import product
 
 import numpy as np
 import pytest
-from helpers import graph, guessed_pair, true_pair
+from helpers import PERSON, graph, guessed_pair, tracked, true_pair
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rtaformer import InputError, Timeline
 from rtaformer.core.graph import Signals
+from rtaformer.core.vocabulary import ACTION_GENOME, Vocabulary
 from rtaformer.evaluation.evaluator import Evaluation
-from rtaformer.runtime.tracking.tracker import Tracker
+from rtaformer.runtime.tracking.decoder import LAG, margins
 
-NAMES = {"h": "holding", "t": "touching", "w": "wiping"}
-
-
-def seen(*pairs, **head):
-    return graph(*pairs, labels=False, **head)
-
-
-def lettered(letter, **head):
-    """A letter is a frame's contact, and a dot a frame with no pair."""
-    return seen(*([] if letter == "." else [guessed_pair(contacting={NAMES[letter]: 0.9})]), **head)
+NAMES = {"h": "holding", "t": "touching", "w": "wiping", "n": "not_contacting"}
+SAID = {letter: {name: 0.9} for letter, name in NAMES.items()}
+SAID |= {"d": {"holding": 0.9, "drinking_from": 0.9}, "?": {"holding": 0.2}, "~": {"holding": 0.55, "touching": 0.45}}
+IDLE = {"not_looking_at": 0.9, "looking_at": 0.1}
+WINDOW = guessed_pair("window", [400, 0, 470, 60], attention=IDLE, contacting=SAID["n"])
 
 
-def follow(frames):
-    tracker, graphs = Tracker(0.5), [seen(*pairs, frame=n, time=n / 2) for n, pairs in enumerate(frames)]
-    return [tracker.update(one, one.time, one) for one in graphs]
+def frames(story):
+    """A letter is the contact with a cup. In `.` the person is seen without it, and in `_` they are not seen."""
+    cups = ([guessed_pair(contacting=SAID[letter], attention=IDLE)] if letter in SAID else [] for letter in story)
+    return [[] if letter == "_" else [*cup, WINDOW] for letter, cup in zip(story, cups, strict=True)]
 
 
-def told(story, *, alone=None, beside=None, asked=None):
-    """`alone` is what the frames show unrefined, and `beside` maps a frame to the letters of its neighbours."""
-
-    class Neighbours:
-        def __init__(self, n):
-            self.n = n
-
-        def __iter__(self):
-            for letter in (beside or {}).get(self.n, ""):
-                if asked is not None:
-                    asked.append(self.n)
-                yield lettered(letter)
-
-    tracker = Tracker(0.5)
-    return [
-        tracker.update(lettered(a, frame=n, time=n / 2), n / 2, lettered(b), Neighbours(n), last=n == len(story) - 1)
-        for n, (a, b) in enumerate(zip(story, alone or story, strict=True))
-    ]
-
-
-def events(graphs):
-    return [(event.time, event.id, event.before, event.after) for graph in graphs for event in graph.events]
-
-
-APPEARS = (0, 0, "absent", "present")
+def told(story, **settings):
+    return Timeline.of(tracked(frames(story), **settings))
 
 
 @pytest.mark.parametrize(
     ("story", "expected"),
     [
-        ("hhhh", [APPEARS]),
-        ("hhtt", [APPEARS, (1, 0, "holding", "touching")]),
-        ("hhthh", [APPEARS]),
-        ("thhh", [APPEARS]),
-        ("hhht", [APPEARS]),
-        ("hh..tt", [APPEARS, (2, 0, "holding", "touching")]),
-        ("hhwtt", [APPEARS, (1.5, 0, "holding", "touching")]),
-        ("..h......", []),
-        ("hh......hh", [APPEARS, (1, 0, "present", "absent"), (4, 1, "absent", "present")]),
+        ("h", [(0, 0.5, "holding")]),
+        ("nnnn", []),
+        ("????", []),
+        ("...h...", []),
+        ("hhhthhh", [(0, 3.5, "holding")]),
+        ("hhh.hhh", [(0, 3.5, "holding")]),
+        ("hhh____hhh", [(0, 5, "holding")]),
+        ("hhh_______hhh", [(0, 1.5, "holding"), (5, 6.5, "holding")]),
+        ("hhh....hhh", [(0, 1.5, "holding"), (3.5, 5, "holding")]),
+        ("hhhttt", [(0, 1.5, "holding"), (1.5, 3, "touching")]),
+        ("..hhdddhh..", [(1, 4.5, "holding"), (2, 3.5, "drinking_from")]),
     ],
 )
-def test_events(story, expected):
-    assert events(told(story)) == expected
+def test_what_holds_when(story, expected):
+    assert [(one.start, one.end, one.predicate) for one in told(story).intervals] == expected
+
+
+def test_the_rows_of_a_pick_up():
+    timeline = told("....hhhh").filter(object="cup")
+    assert timeline.intervals == [(2, 4, "person", 0, "holding", "cup/glass/bottle", 2, "contacting", 0.81)]
+    assert [(one.time, *one[3:6], one.action) for one in timeline.events if one.family in ("pair", "contacting")] == [
+        (2, "pair", "absent", "present", ""),
+        (2, "contacting", "absent", "holding", "picks_up"),
+        (4, "pair", "present", "absent", ""),
+        (4, "contacting", "holding", "absent", ""),
+    ]
 
 
 @pytest.mark.parametrize(
-    ("story", "beside", "expected"),
+    ("story", "expected"),
     [
-        ("hhthh", {2: "ht"}, [(1, 0, "holding", "touching"), (1.5, 0, "touching", "holding")]),
-        ("hhthh", {2: "hh"}, []),
-        ("hhthh", {2: "w."}, []),
-        ("thhh", {0: "t"}, [(0.5, 0, "touching", "holding")]),
-        ("hhht", {3: "t"}, [(1.5, 0, "holding", "touching")]),
-        ("hht.", {2: "t."}, [(1, 0, "holding", "touching")]),
-        ("hhwtt", {2: "wt"}, [(1, 0, "holding", "wiping"), (1.5, 0, "wiping", "touching")]),
+        ("nnnnhhhhnnnn", [(2, "picks_up"), (4, "puts_down")]),
+        ("....hhdddhh....", [(2, "picks_up"), (5.5, "puts_down")]),
+        ("hhhhhh", []),
+        ("____hhhh________", []),
+        ("....________hhhh", []),
     ],
+    ids=["from the table", "from out of sight", "all along", "walks in and out", "comes back with it"],
 )
-def test_a_state_that_is_sampled_once_counts_if_a_frame_beside_it_agrees(story, beside, expected):
-    assert events(told(story, beside=beside)) == [APPEARS, *expected]
+def test_an_action_is_a_change_that_is_seen_to_happen(story, expected):
+    assert [(event.time, event.action) for event in told(story).actions] == expected
 
 
-def test_a_neighbour_is_read_only_when_nothing_else_can_tell():
-    story, asked = "hhttwhh", []
-    told(story, beside={n: letter * 2 for n, letter in enumerate(story)}, asked=asked)
-    assert asked == [4]
+def test_a_change_that_is_not_clear_is_no_action():
+    wavering = [[guessed_pair(score=score, contacting=SAID["h"]), WINDOW] for score in [0.35] * 8 + [0.65] * 8]
+    timeline = Timeline.of(tracked(wavering))
+    assert [one.start for one in timeline.filter(predicate="holding").intervals] == [4] and not timeline.actions
 
 
-@given(st.lists(st.sampled_from("htw"), min_size=1, max_size=4), st.data())
-def test_one_noisy_frame_anywhere_adds_no_event(states, data):
-    clean = "".join(letter * 3 for letter in states)
-    place, noise = data.draw(st.integers(0, len(clean) - 1)), data.draw(st.sampled_from("htw."))
-    beside = {n: letter * 2 for n, letter in enumerate(clean)} if data.draw(st.booleans()) else {}
-    noisy = told(clean[:place] + noise + clean[place + 1 :], beside=beside)
-    assert not Counter(event[3] for event in events(noisy)) - Counter(event[3] for event in events(told(clean)))
+def test_a_posture_changes_once_and_only_if_the_head_moves():
+    def actions(*steps):
+        def pairs(contact, top):
+            person, said = [100, top, 200, 260], {contact: 0.9}
+            things = ("bed", [50, 150, 400, 260]), ("blanket", [60, 160, 250, 200])
+            return [guessed_pair(name, box, person, contacting=said) for name, box in things]
+
+        return [event.action for event in Timeline.of(tracked([pairs(*s) for s in steps for _ in range(8)])).actions]
+
+    standing, sitting, lying = ("not_contacting", PERSON[1]), ("sitting_on", 90), ("lying_on", 170)
+    assert actions(standing, sitting, lying, sitting, standing) == ["sits_down", "lies_down", "stands_up"]
+    assert actions(("not_contacting", 90), sitting, ("not_contacting", 90)) == []
 
 
-@given(st.text("htw.", max_size=20), st.dictionaries(st.integers(0, 19), st.text("htw.", max_size=2)))
-def test_each_event_starts_from_where_the_last_one_ended(story, beside):
-    found = sorted(event for one in told(story, beside=beside) for event in one.events)
-    for id in {event.id for event in found}:
-        first, *rest = (event for event in found if event.id == id)
-        changes = [event for event in rest if event.family != "pair"]
-        assert first.after == "present" and changes == rest[: len(changes)]
-        assert all(a.after == b.before and a.time < b.time for a, b in pairwise(changes))
+def test_a_vocabulary_names_its_own_actions():
+    def vocabulary(*predicates):
+        actions = [{"name": "cleans", "predicates": predicates}]
+        return Vocabulary.from_data(ACTION_GENOME.model_dump() | {"actions": actions})
+
+    assert [one.action for one in told("nnnhhhwwww", vocabulary=vocabulary("Wiping")).actions] == ["cleans"]
+    with pytest.raises(InputError, match="cleans: unknown predicate 'wipng'; did you mean 'wiping'"):
+        vocabulary("wipng")
 
 
-def test_a_noisy_frame_cannot_be_borne_out_by_the_graphs_that_it_coloured():
-    assert events(told("hhttthh", alone="hhhthhh")) == [APPEARS]
-    assert events(told("tthhh", alone="thhhh")) == [APPEARS]
-
-
-def test_what_the_refined_scores_keep_showing_is_believed():
-    assert events(told("hhhhhtt", alone="wwwwwtt")) == [APPEARS, (2.5, 0, "holding", "touching")]
-    assert events(told("hh" + "t" * 7, alone="h" * 9)) == [APPEARS, (3, 0, "holding", "touching")]
-
-
-def test_a_pair_appears_only_when_two_frames_are_sure_of_it():
-    def scored(refined, alone):
-        tracker, reads = Tracker(0.5), ([seen(guessed_pair(score=s)) for s in side] for side in (refined, alone))
-        return events(tracker.update(a, n / 2, b) for n, (a, b) in enumerate(zip(*reads, strict=True)))
-
-    assert scored([0.3, 0.9, 0.3, 0.3], [0.3, 0.9, 0.3, 0.3]) == []
-    assert scored([0.6, 0.9, 0.6, 0.3], [0.3, 0.9, 0.3, 0.3]) == []
-    assert scored([0.9, 0.3, 0.9], [0.9, 0.3, 0.9]) == scored([0.6] * 5, [0.3] * 5) == [APPEARS]
-
-
-def test_a_noisy_frames_boxes_do_not_cost_a_pair_its_id():
-    def at(x):
-        return guessed_pair(box=[x, 100, x + 40, 140])
-
-    dragged = [[at(300)], [at(300)], [at(210)], [at(320)]]
-    assert [one.ids.tolist() for one in follow(dragged)] == [[0]] * 4
-    stolen = [[at(300)], [at(300)], [at(230), at(330)], [at(260)], [at(260)]]
-    assert events(follow(stolen)) == [APPEARS]
-
-
-def test_a_person_who_is_all_but_lost_in_a_fall_is_read_but_not_kept():
-    def floor(contact, person, score):
-        return guessed_pair("floor", [0, 200, 480, 270], person, score, contacting={contact: 0.9})
-
-    standing, lying = floor("standing_on", [100, 20, 200, 260], 0.9), floor("lying_on", [80, 150, 220, 260], 0.03)
-    elsewhere = floor("lying_on", [230, 150, 370, 260], 0.03)
-    fall = follow([[standing]] * 2 + [[lying]] * 8)
-    assert events(fall) == [APPEARS, (1, 0, "standing_on", "lying_on"), (3.5, 0, "present", "absent")]
-    assert fall[7].events[0].confidence == 0.9
-    assert events(follow([[standing]] * 2 + [[elsewhere]] * 8)) == [APPEARS, (1, 0, "present", "absent")]
-    assert events(follow([[standing]] + [[lying]] * 8)) == []
-    in_view = guessed_pair("bed", [0, 0, 90, 90], lying["subject_box"])
-    assert [one.ids.tolist() for one in follow([[standing]] * 2 + [[lying, in_view]])][-1] == [-1, 1]
-
-
-def test_a_slight_lead_must_last_unless_the_change_head_backs_it():
-    def first_change(change):
-        tracker, found = Tracker(0.5), []
-        for n, touching in enumerate([0, 0] + [0.45] * 6):
-            one = seen(guessed_pair(contacting={"holding": 0.3, "touching": touching}))
-            signals = Signals(np.zeros(1, int), np.ones(1), np.ones(1), np.full((1, 3), change))
-            found += tracker.update(replace(one, signals=signals), n, one).events
-        return found[1].time
-
-    assert (first_change(0.9), first_change(0.0)) == (2, 4)
-
-
-def test_ids_follow_pairs_not_rows_and_scores_are_untouched():
-    def cup(x):
-        return guessed_pair(box=[x, 100, x + 20, 120])
-
-    bed, others_bed = (
-        guessed_pair("bed", [0, 100, 400, 260]),
-        guessed_pair("bed", [0, 100, 400, 260], [380, 20, 470, 260], 0.8),
-    )
-    faint_bed, as_sofa = bed | {"score": 0.3}, bed | {"object": "sofa/couch"}
-    frames = [
-        [cup(210), bed, others_bed],
-        [others_bed, faint_bed, cup(160), cup(161)],
-        [],
-        [as_sofa, others_bed, cup(220)],
+@given(st.integers(0, 999), st.integers(1, 6), st.booleans())
+def test_the_margin_is_that_of_the_best_paths(seed, count, state):
+    random = np.random.default_rng(seed)
+    evidence, costs = random.normal(size=count), random.uniform(size=count)
+    best = [
+        max(
+            evidence @ (path := (first, *rest)) - costs @ np.abs(np.diff(path, prepend=state))
+            for rest in product((0, 1), repeat=count - 1)
+        )
+        for first in (0, 1)
     ]
-    graphs = follow(frames)
-    assert [graph.ids.tolist() for graph in graphs] == [[0, 1, 2], [2, 1, 0, -1], [], [1, 2, 0]]
-    for pairs, followed in zip(frames, graphs, strict=True):
-        assert followed.scores.tolist() == [pair["score"] for pair in pairs]
+    assert margins(np.array([state]), evidence[:, None], costs[:, None])[0] == pytest.approx(best[1] - best[0])
 
 
-def test_a_pair_does_not_pass_from_one_person_to_another():
-    left, right = [0, 20, 100, 260], [250, 20, 350, 260]
-    graphs = follow(
-        [[guessed_pair(person=person), guessed_pair("bed", [0, 0, 99, 99], left)] for person in (left, right)]
-    )
-    assert [graph.ids.tolist() for graph in graphs] == [[0, 1], [2, 1]]
+@given(st.text("htwnd?~._", min_size=1, max_size=30))
+def test_every_state_has_an_event_at_each_end_and_none_comes_late(story):
+    graphs = tracked(frames(story))
+    timeline, begun, spans = Timeline.of(graphs), {}, set()
+    for event in timeline.events:
+        if event.before != "absent":
+            spans.add((begun.pop((event.id, event.before)), event.time, event.before, event.object_id))
+        if event.after != "absent":
+            assert begun.setdefault((event.id, event.after), event.time) == event.time
+    active = {span for span in spans if span[2] not in ("present", "not_contacting", "not_looking_at", "in_front_of")}
+    assert not begun and active == {(*one[:2], one.predicate, one.object_id) for one in timeline.intervals}
+    assert all(start < end for start, end, *_ in spans)
+    most = 2 * LAG + 0.5 if "_" in story else LAG
+    assert all(one.time - event.time <= most for one in graphs for event in one.events)
+
+
+@pytest.mark.parametrize("rate", [1, 2, 5])
+def test_the_rate_of_sampling_changes_no_interval(rate):
+    story = "".join(letter * 3 * rate for letter in ".ht.")
+    assert [one[:2] for one in told(story, seconds=1 / rate).intervals] == [(3, 6), (6, 9)]
+
+
+def test_a_change_head_makes_a_switch_cheap():
+    def predicates(change):
+        signals = Signals(np.zeros(2, int), np.ones(2), np.ones(2), np.full((2, 3), change))
+        graphs = [graph(*pairs, labels=False, time=n / 2) for n, pairs in enumerate(frames("hhhthhh"))]
+        return [one.predicate for one in Timeline.of(tracked(replace(g, signals=signals) for g in graphs)).intervals]
+
+    assert (predicates(0.9), predicates(0)) == (["holding", "touching", "holding"], ["holding"])
 
 
 def event_scores(labels, graphs):
@@ -206,12 +158,15 @@ def event_scores(labels, graphs):
     return Evaluation(labels).add(graphs).results()["events"]
 
 
+def labelled(story):
+    return [graph(true_pair(contacting=[NAMES[letter]]), frame=n) for n, letter in enumerate(story)]
+
+
 def test_event_scores_beside_plain_differencing():
-    truth, said = "hhhhhttthhh", "hhwhhtttttt"
-    labels = [graph(true_pair(contacting=[NAMES[letter]]), frame=n) for n, letter in enumerate(truth)]
-    scores = event_scores(labels, told(said))
+    said = [[guessed_pair(contacting=SAID[letter])] for letter in "hhwhhtttttt"]
+    scores = event_scores(labelled("hhhhhttthhh"), tracked(said))
     assert scores["events"] == pytest.approx(
-        {"count": 1, "right": 1, "precision": 100, "recall": 50, "f1": 200 / 3, "delay": 0.5}
+        {"count": 1, "right": 1, "precision": 100, "recall": 50, "f1": 200 / 3, "delay": LAG}
     )
     assert scores["differencing"] == pytest.approx(
         {"count": 3, "right": 1, "precision": 100 / 3, "recall": 50, "f1": 40, "delay": 0}
@@ -219,16 +174,16 @@ def test_event_scores_beside_plain_differencing():
 
 
 def test_only_the_second_baseline_reads_faint_sightings():
-    labels = [graph(true_pair(contacting=[NAMES[letter]]), frame=n) for n, letter in enumerate("hhtt")]
-    said = [[guessed_pair()]] * 2 + [[guessed_pair(score=0.3, contacting={"touching": 0.9})]] * 2
-    scores = event_scores(labels, follow(said))
+    said = [[guessed_pair()]] * 2 + [[guessed_pair(score=0.45, contacting={"touching": 0.9})]] * 2
+    scores = event_scores(labelled("hhtt"), tracked(said))
     assert [scores[name]["right"] for name in ("events", "differencing", "differencing_followed")] == [1, 0, 1]
 
 
 def test_a_true_event_is_not_called_wrong_because_its_object_moved():
     """Such a pair is not persistent, so its change is not among those to find."""
-    frames = [([300, 100, 340, 140], "touching")] * 2 + [([250, 100, 290, 140], "holding")] * 2
-    labels = [graph(true_pair(box=box, contacting=[name]), frame=n) for n, (box, name) in enumerate(frames)]
-    graphs = follow([guessed_pair(box=box, contacting={name: 0.9})] for box, name in frames)
+    steps = [([300, 100, 340, 140], "touching")] * 2 + [([250, 100, 290, 140], "holding")] * 2
+    labels = [graph(true_pair(box=box, contacting=[name]), frame=n) for n, (box, name) in enumerate(steps)]
+    graphs = tracked([guessed_pair(box=box, contacting={name: 0.9})] for box, name in steps)
     scores = event_scores(labels, graphs)
-    assert len(events(graphs)) == 2 and scores["changes"] == scores["events"]["count"] == 0
+    assert ("touching", "holding") in {event[4:6] for event in Timeline.of(graphs).events}
+    assert scores["changes"] == scores["events"]["count"] == 0

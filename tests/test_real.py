@@ -93,7 +93,7 @@ def test_the_starter_reports_a_floor_only_where_it_sees_one(starter):
 @needs_real_data
 def test_the_starter_finds_a_chair_by_the_name_seat():
     label = next(one for one in read_labels(HOMES / "test.jsonl") if one.video == "s1-fall-15")
-    graph = next(Predictor.load("starter", objects=["seat"]).predict(label.source, recheck=False))
+    graph = next(Predictor.load("starter", objects=["seat"]).predict(label.source))
     true, found = (
         one.object_boxes[[one.object_names.index(name)]] for one, name in ((label, "chair"), (graph, "seat"))
     )
@@ -102,7 +102,7 @@ def test_the_starter_finds_a_chair_by_the_name_seat():
 
 @needs_real_data
 def test_someone_beside_a_door_is_seldom_said_to_stand_on_it(starter):
-    graphs = starter.predict_labelled(read_labels(HOMES / "test.jsonl"), threshold=0.5, recheck=False)
+    graphs = starter.predict_labelled(read_labels(HOMES / "test.jsonl"), threshold=0.5)
     doors = [graph.select(np.isin(graph.object_names, ("door", "doorway"))) for graph in graphs]
     standing = sum(said.predicate == "standing_on" for graph in doors for said in graph.triplets())
     assert standing < 0.2 * sum(map(len, doors))

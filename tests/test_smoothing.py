@@ -9,20 +9,16 @@ from rtaformer.core.config import SmoothingConfig
 from rtaformer.core.postprocess import softmax
 from rtaformer.core.smoothing import Smoothing
 
-LEFT, RIGHT = (0.2, 0.5, 0.3, 0.8), (0.8, 0.5, 0.3, 0.8)
+LEFT, RIGHT = 0, 1
 HELD, MISSED = [[0.8, 0], [0.05, 0], [0, 0]], [[0.001, 0], [0.02, 0], [0, 0]]
 
 
-def frame(people, shade=0, predicate=0.0):
-    """From each person's box to the scores of their 3 boxes and 2 objects."""
+def frame(people, predicate=0.0):
+    """From each person's id to the scores of their 3 boxes and 2 objects."""
     scores = np.concatenate(list(people.values()))
-    inputs = {
-        "pixels": np.full((1, len(people), 3, 8, 8), shade, np.uint8),
-        "boxes": np.array([[[box] * 5 for box in people]], np.float32),
-        "hints": np.zeros((1, len(people), 3, 5), np.float32),
-    }
     logits = np.log(np.column_stack([scores, 1 - scores.sum(1)]).clip(1e-12)).astype(np.float32)
-    return inputs, {"object_logits": logits, "predicate_logits": np.full((len(scores), 1), predicate, np.float32)}
+    outputs = {"object_logits": logits, "predicate_logits": np.full((len(scores), 1), predicate, np.float32)}
+    return list(people), 3, outputs
 
 
 def smoothed(frames, seconds=0.5, **settings):
@@ -58,8 +54,8 @@ def test_a_single_picture_keeps_its_scores():
 
 @pytest.mark.parametrize(
     ("other", "seconds"),
-    [(frame({RIGHT: HELD}), 0.5), (frame({LEFT: HELD}, shade=200), 0.5), (frame({LEFT: HELD}), 60)],
-    ids=["another person", "a cut", "long ago"],
+    [(frame({RIGHT: HELD}), 0.5), (frame({LEFT: HELD}), 60)],
+    ids=["another person", "long ago"],
 )
 def test_nothing_is_taken_from(other, seconds):
     np.testing.assert_allclose(smoothed([other, frame({LEFT: MISSED}), other], seconds)[1][0], MISSED, atol=1e-5)

@@ -5,18 +5,32 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rtaformer.core.errors import InputError, PartlyRead
-    from rtaformer.core.graph import Entities, Event, SceneGraph, Triplet
+    from rtaformer.core.events import Event, Interval
+    from rtaformer.core.graph import Entities, SceneGraph, Triplet
     from rtaformer.runtime.predictor import Predictor
+    from rtaformer.timeline import Timeline
 
-__all__ = ["Entities", "Event", "InputError", "PartlyRead", "Predictor", "SceneGraph", "Triplet"]
+__all__ = [
+    "Entities",
+    "Event",
+    "InputError",
+    "Interval",
+    "PartlyRead",
+    "Predictor",
+    "SceneGraph",
+    "Timeline",
+    "Triplet",
+]
 
 _HOMES = {
     "Entities": "core.graph",
-    "Event": "core.graph",
+    "Event": "core.events",
+    "Interval": "core.events",
     "InputError": "core.errors",
     "PartlyRead": "core.errors",
     "Predictor": "runtime.predictor",
     "SceneGraph": "core.graph",
+    "Timeline": "timeline",
     "Triplet": "core.graph",
 }
 

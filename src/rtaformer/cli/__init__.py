@@ -8,7 +8,7 @@ import warnings
 
 import typer
 
-from rtaformer.cli import data, models, predict, score, train
+from rtaformer.cli import data, models, predict, query, score, train, watch
 from rtaformer.cli.common import complain
 from rtaformer.core.errors import InputError, Stopped, needs_pytorch
 
@@ -20,6 +20,8 @@ app = typer.Typer(
 )
 for command in (
     predict.predict,
+    watch.watch,
+    query.query,
     predict.demo,
     score.evaluate,
     score.compare,

@@ -1,5 +1,6 @@
 """Options and printing that several commands share."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,9 +29,6 @@ Model = Annotated[str, typer.Option(help="starter, sim, a model, run or export f
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. By default, CUDA if it is there.")]
 Eager = Annotated[
     bool, typer.Option("--eager", help="On the CPU, run in PyTorch as trained, not prepared for ONNX Runtime.")
-]
-Recheck = Annotated[
-    bool, typer.Option(help="Parse an unsampled frame where only that can confirm an event. It alters no score.")
 ]
 TaskOption = Annotated[Task, typer.Option(help="sgcls gives a model the labels' boxes, and predcls their classes too.")]
 Objects = Annotated[
@@ -70,7 +68,8 @@ def load_for(
 
 
 def complain(error: Exception) -> None:
-    typer.echo(f"Error: {describe(error)}", err=True)
+    """A URL that was given for a file's name may hold a password."""
+    typer.echo("Error: " + re.sub(r"\b(\w{2,}:/+)\S*@", r"\1", describe(error)), err=True)
 
 
 def write_results(claim: "Claim", results: object) -> None:

@@ -12,7 +12,6 @@ from rtaformer.cli.common import (
     Fps,
     Model,
     Objects,
-    Recheck,
     TaskOption,
     Threshold,
     complain,
@@ -22,10 +21,10 @@ from rtaformer.core.errors import isolated
 from rtaformer.core.protocols import Task
 
 if TYPE_CHECKING:
-    from rtaformer.core.timeline import Timeline
-    from rtaformer.runtime.results import Job, Options
+    from rtaformer.runtime.results import Job, Options, Result
 
 DEMO_SEED, DEMO_CLIP, DEMO_SECONDS = 2026, 29, 24
+SUMMARY_LINES = 20
 
 
 def predict(
@@ -44,7 +43,7 @@ def predict(
         Path | None, typer.Option(help="Your own boxes, as COCO results or our lines, in place of the detector's.")
     ] = None,
     folder_fps: FolderFps = None,
-    recheck: Recheck = True,
+    viewer: Annotated[bool, typer.Option(help="Write the viewer, which holds a copy of the video.")] = True,
     device: Device = None,
     eager: Eager = False,
 ) -> None:
@@ -61,7 +60,7 @@ def predict(
     from rtaformer.io.detection_files import DetectionFile
     from rtaformer.runtime.results import Options
 
-    options = Options(fps, threshold, folder_fps, render, recheck, DetectionFile(detections) if detections else None)
+    options = Options(fps, threshold, folder_fps, render, viewer, DetectionFile(detections) if detections else None)
     _predict_inputs(inputs or [], out, model, options, device, eager, objects)
 
 
@@ -147,18 +146,23 @@ def _predict_inputs(
                 continue
             predictor = load_for(Task.SGDET, model, processes.device, eager, objects)
         with isolated(job.input.path, fail):
-            timeline, fault = predict_to_files(predictor, job, options)
-            _summarise(job, timeline)
-            if fault:
-                raise fault
+            result = predict_to_files(predictor, job, options)
+            _summarise(job, result, options)
+            if result.fault:
+                raise result.fault
     if any(processes.gather(failed)):
         raise typer.Exit(1)
 
 
-def _summarise(job: "Job", timeline: "Timeline") -> None:
-    shown, stem = typer.format_filename(job.input.path), job.out / job.name
-    typer.echo(f"{shown}: {timeline.frames} sampled frames, {len(timeline.events)} events")
-    typer.echo("".join(f"  {line}\n" for line in timeline.summary()), nl=False)
+def _summarise(job: "Job", result: "Result", options: "Options") -> None:
+    (timeline, frames, _), shown, stem = result, typer.format_filename(job.input.path), job.out / job.name
+    subject, near = timeline.vocabulary.subject, ", ".join(sorted({event.object for event in timeline.events}))
+    nothing = f"A {subject} is near {near}, and does nothing with them."
+    lines = timeline.lines(SUMMARY_LINES, frames > 1) or [
+        nothing if near else f"No {subject} with a known object was found."
+    ]
+    typer.echo(f"{shown}: {frames} sampled frame{'s' * (frames != 1)}")
+    typer.echo("".join(f"  {line}\n" for line in lines), nl=False)
     if job.name != job.input.name:
         typer.echo(f"The name {job.input.name} belongs to another input, or to a file that you made or changed.")
-    typer.echo(f"Graphs in {stem}.jsonl. Open {stem}.html to see them.")
+    typer.echo(f"Graphs in {stem}.jsonl." + f" Open {stem}.html to see them." * options.viewer)

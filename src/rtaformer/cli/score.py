@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rtaformer.cli.common import Device, Eager, Json, Objects, Recheck, TaskOption, load_for, show, write_results
+from rtaformer.cli.common import Device, Eager, Json, Objects, TaskOption, load_for, show, write_results
 from rtaformer.core.errors import located
 from rtaformer.core.protocols import Protocol, Task
 
@@ -31,7 +31,6 @@ def evaluate(
         Path | None, typer.Option(help="Also write an HTML page with tables, plots and the worst frames.")
     ] = None,
     objects: Objects = None,
-    recheck: Recheck = True,
     device: Device = None,
     eager: Eager = False,
 ) -> None:
@@ -42,7 +41,7 @@ def evaluate(
     from rtaformer.io.files import write_json
     from rtaformer.io.jsonl import read_labels
     from rtaformer.io.outputs.claims import claim
-    from rtaformer.viz.report import best_pairs, worst_frames, write_report
+    from rtaformer.viz.report import best_pairs, write_report
     from rtaformer.viz.tables import evaluation_notes, evaluation_tables
 
     truth = read_labels(labels)
@@ -63,7 +62,7 @@ def evaluate(
 
         processes = Distributed(device)
         predictor = load_for(task, model, processes.device, eager, objects)
-        score(model_predictions(predictor, truth, processes, recheck, task))
+        score(model_predictions(predictor, truth, processes, task))
         gather_evaluation(evaluation, processes)
         drawn = {key: graph for share in processes.gather(drawn) for key, graph in share.items()}
         if not processes.is_main:
@@ -79,7 +78,7 @@ def evaluate(
             write_json(drafts[json], results)
         if report:
             title = f"{Path(predictions or model or '').name} on {labels.name}"
-            write_report(drafts[report], title, results, worst_frames(evaluation.frames()), drawn)
+            write_report(drafts[report], title, evaluation, results, drawn)
 
 
 def compare(

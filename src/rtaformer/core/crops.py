@@ -90,6 +90,7 @@ def crop_people(
         np.array(slots, np.intp),
         found.task,
         found.bounds,
+        people,
     )
 
 

@@ -71,7 +71,8 @@ def listed(names: Sequence[str], between: str = ", ", most: int = 20) -> str:
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest known one, or all of them."""
+    """The end of a message about an unknown name: the nearest known ones, or all of them."""
     names = list(known)
-    close = get_close_matches(name.casefold(), names, n=1)
-    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(names)}"
+    whole = {part: one for one in names for part in (*one.split("/"), one)}
+    close = dict.fromkeys(repr(whole[part]) for part in get_close_matches(name.casefold(), whole))
+    return f"did you mean {' or '.join(close)}?" if close else f"choose from {', '.join(names)}"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rtaformer.core.boxes import Bools, Floats, Ints, iou, nested, unrepeated
+from rtaformer.core.events import Event, Interval
 from rtaformer.core.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -18,8 +19,6 @@ THRESHOLD = 0.5
 HOLDS = 0.5
 """The probability from which a predicate holds beside its family's best."""
 
-
-PRESENCE, ABSENT, PRESENT = "pair", "absent", "present"
 NO_ID = -1
 SAME_THING = 0.5
 """The IoU from which two boxes of one class are taken for one thing."""
@@ -32,19 +31,6 @@ class Triplet(NamedTuple):
     predicate: str
     object: str
     score: float
-
-
-class Event(NamedTuple):
-    """A pair's best predicate in a family changed. In the family `PRESENCE`, the pair appeared or left."""
-
-    time: float
-    """When the new state began, which is before it could be confirmed."""
-    id: int
-    object: str
-    family: str
-    before: str
-    after: str
-    confidence: float
 
 
 class Signals(NamedTuple):
@@ -134,7 +120,8 @@ class SceneGraph:
     ids: Ints | None = None
     """[N] stay with a pair through its video; `NO_ID` for a query that is too faint to follow, or a duplicate."""
     events: tuple[Event, ...] = ()
-    """The events that this frame confirmed."""
+    intervals: tuple[Interval, ...] = ()
+    """The events that this frame settled, which are of earlier ones, and the intervals that those end."""
     signals: Signals | None = field(default=None, repr=False)
     """Only on a graph that holds every query of a network, in order."""
     source: Path | None = None
@@ -148,9 +135,10 @@ class SceneGraph:
         """From each pair's own two ends: `classes` and `entity_ids` [N, 2], and `boxes` [N, 2, 4]."""
         return cls(**_entities_of(vocabulary, classes, boxes, entity_ids, fields["scores"]), **fields)
 
-    def with_entity_ids(self, ids: Ints | None) -> "SceneGraph":
-        """The same pairs, whose ends have these ids [N, 2], and so make other entities."""
-        return replace(self, **_entities_of(self.vocabulary, self.classes, self.pair_boxes, ids, self.scores))
+    def with_entity_ids(self, ids: Ints | None, classes: Ints | None = None) -> "SceneGraph":
+        """The same pairs, whose ends have these ids [N, 2], and perhaps these classes, and so make other entities."""
+        classes = self.classes if classes is None else classes
+        return replace(self, **_entities_of(self.vocabulary, classes, self.pair_boxes, ids, self.scores))
 
     def __len__(self) -> int:
         return len(self.scores)

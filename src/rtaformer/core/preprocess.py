@@ -82,6 +82,8 @@ class Given(NamedTuple):
     """SGDET for the boxes of a detector or of the user, which `core.crops` pairs."""
     bounds: Floats | None = None
     """A detector's boxes only propose, and the network may move them within these corners."""
+    people: Entities | None = None
+    """Those whom `core.crops` has cropped, in order."""
 
     @classmethod
     def of(cls, label: SceneGraph, config: ModelConfig) -> "Given | None":

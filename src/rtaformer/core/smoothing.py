@@ -11,15 +11,13 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from rtaformer.core.boxes import Floats, iou, to_corners
+from rtaformer.core.boxes import Floats
 from rtaformer.core.config import SmoothingConfig
 from rtaformer.core.postprocess import softmax
 from rtaformer.core.preprocess import Arrays
 
 T = TypeVar("T")
 
-SAME_PLACE, SAME_COLOURS = 0.1, 0.6
-"""Two crops show one person in one scene if the person's boxes, and the crops' colours, overlap by more than these."""
 PLAUSIBLE = 0.01
 """An object may move to a box that scores this share of its best one's."""
 SURE = 0.99
@@ -28,30 +26,21 @@ SURE = 0.99
 
 class _Frame(NamedTuple):
     time: float
-    people: Floats
-    """[K, 4]"""
-    colours: Floats
-    """[K, 64] each crop's histogram."""
+    people: Sequence[int]
+    """[K] their ids."""
     scores: Floats
     """[K, M, C]"""
     predicates: Floats
     """[K, C, P] the logits of each object's best box: if it can be, one that was read under that name."""
 
     @classmethod
-    def of(cls, time: float, inputs: Arrays, outputs: Arrays) -> "_Frame":
-        people, (crops, things) = to_corners(inputs["boxes"][0, :, 1]), inputs["hints"].shape[1:3]
-        bins = np.tensordot(inputs["pixels"][0, :, :, ::4, ::4] // 64, (16, 4, 1), (1, 0)).reshape(crops, -1)
-        colours = np.array([np.bincount(crop, minlength=64) for crop in bins]) / bins.shape[1]
-        scores = softmax(outputs["object_logits"][: crops * things])[:, :-1]
-        scores, logits = (x.reshape(crops, things, -1) for x in (scores, outputs["predicate_logits"][: crops * things]))
+    def of(cls, time: float, people: Sequence[int], boxes: int, outputs: Arrays) -> "_Frame":
+        scores, logits = (
+            x[: len(people) * boxes].reshape(len(people), boxes, x.shape[1])
+            for x in (softmax(outputs["object_logits"])[:, :-1], outputs["predicate_logits"])
+        )
         best = (scores * np.where(scores == scores.max(2, keepdims=True), 1, PLAUSIBLE)).argmax(1)
-        return cls(time, people, colours, scores, np.take_along_axis(logits, best[..., None], 1))
-
-    def find_in(self, other: "_Frame") -> Floats:
-        """[K, K'] 1 where two people are each other's best match."""
-        place, colours = iou(self.people, other.people), np.minimum(self.colours[:, None], other.colours).sum(-1)
-        fit = place * (place > SAME_PLACE) * (colours > SAME_COLOURS)
-        return (fit > 0) * (fit == fit.max(0)) * (fit == fit.max(1, keepdims=True)) * 1.0
+        return cls(time, people, scores, np.take_along_axis(logits, best[..., None], 1))
 
 
 class Smoothing(Generic[T]):
@@ -63,8 +52,9 @@ class Smoothing(Generic[T]):
         self._frames: deque[_Frame] = deque(maxlen=config.past + 1 + config.future)
         self._waiting: deque[tuple[Arrays, T]] = deque()
 
-    def push(self, time: float, inputs: Arrays, outputs: Arrays, extra: T) -> list[tuple[Arrays, T]]:
-        self._frames.append(_Frame.of(time, inputs, outputs))
+    def push(self, time: float, people: Sequence[int], boxes: int, outputs: Arrays, extra: T) -> list[tuple[Arrays, T]]:
+        """Each of the `people`, in turn, has this many `boxes` among the queries."""
+        self._frames.append(_Frame.of(time, people, boxes, outputs))
         self._waiting.append((outputs, extra))
         return [self._next()] if len(self._waiting) > self.delay else []
 
@@ -90,7 +80,7 @@ class Smoothing(Generic[T]):
 
 def _pooled(key: _Frame, near: list[_Frame], config: SmoothingConfig, looks: Floats) -> tuple[Floats, Floats]:
     """Each person's scores [K, C] and predicate logits [K, C, P], from the frames `near` it, which include it."""
-    same = np.hstack([np.eye(len(key.people)) if other is key else key.find_in(other) for other in near])
+    same = np.equal.outer(key.people, [id for other in near for id in other.people])
     apart = np.concatenate([[other.time - key.time] * len(other.people) for other in near])
     seen = np.concatenate([other.scores.max(1) for other in near]).clip(1e-12, SURE)
     weights = same * np.exp(-0.5 * (apart / config.objects) ** 2)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -67,6 +67,26 @@ class Family(Strict):
         return self
 
 
+class Action(Strict):
+    """A name for the moment at which a pair comes to have any of some predicates, or ceases to."""
+
+    name: Name
+    predicates: tuple[Name, ...] = Field(min_length=1)
+    when: Literal["begins", "ends"] = "begins"
+    head: Literal["drops", "rises"] | None = None
+    """For a change of posture, which way the top of the subject's box must move."""
+
+
+_HELD = "holding", "carrying", "drinking_from", "eating"
+USUAL_ACTIONS = (
+    Action(name="picks_up", predicates=_HELD),
+    Action(name="puts_down", predicates=_HELD, when="ends"),
+    Action(name="sits_down", predicates=("sitting_on",), head="drops"),
+    Action(name="lies_down", predicates=("lying_on",), head="drops"),
+    Action(name="stands_up", predicates=("sitting_on", "lying_on"), when="ends", head="rises"),
+)
+
+
 class Vocabulary(Strict):
     """Predicates are numbered through the families in order: P of them, in F families."""
 
@@ -74,6 +94,8 @@ class Vocabulary(Strict):
     """The class of a subject, unless its pair names another."""
     objects: tuple[Name, ...] = Field(min_length=1)
     families: tuple[Family, ...] = Field(min_length=1)
+    actions: tuple[Action, ...] | None = None
+    """With none given, the usual ones, as far as it has their predicates."""
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
@@ -121,6 +143,16 @@ class Vocabulary(Strict):
         ]
         return np.array(marks) | (not any(marks))
 
+    @cached_property
+    def named_actions(self) -> list[tuple[Action, Ints]]:
+        """Each action, with the positions of its predicates."""
+        keys = [name_key(name) for name in self.predicates]
+        found = (
+            (action, np.flatnonzero(np.isin(keys, [name_key(name) for name in action.predicates])))
+            for action in (USUAL_ACTIONS if self.actions is None else self.actions)
+        )
+        return [(action, predicates) for action, predicates in found if len(predicates)]
+
     def find_predicate(self, name: str, family: str) -> int | None:
         """It is looked for in the family of this name, and then in the others."""
         first = self.family_names.find(family)
@@ -140,6 +172,10 @@ class Vocabulary(Strict):
     def _check(self) -> Self:
         self.object_names.index(self.objects[0])
         self.family_names.index(self.families[0].name)
+        for action in self.actions or ():
+            for name in action.predicates:
+                if self.find_predicate(name, "") is None:
+                    raise ValueError(f"{action.name}: unknown predicate {name!r}; {suggest(name, self.predicates)}")
         return self
 
 

@@ -1,7 +1,7 @@
 """The pictures that label lines name."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from itertools import groupby
 from pathlib import Path
 
@@ -11,7 +11,6 @@ from rtaformer.core.errors import Doubt, InputError, located
 from rtaformer.core.graph import SceneGraph
 from rtaformer.io.frame import Frame, full_size
 from rtaformer.io.inputs import is_picture, read_frames
-from rtaformer.io.neighbours import Neighbours, Side
 from rtaformer.io.progress import console
 
 DRIFT = 0.25
@@ -43,13 +42,6 @@ def read_pictures(
     A line with no picture to match raises or, with `on_fault`, is reported and skipped. Times that
     disagree with their frames are reported too, or else printed: a time-lapse's labels may mean them.
     """
-    return ((graph, picture) for graph, picture, _ in read_with_neighbours(graphs, on_fault))
-
-
-def read_with_neighbours(
-    graphs: Iterable[SceneGraph], on_fault: OnFault | None = None
-) -> Iterator[tuple[SceneGraph, Image.Image, tuple[Side, Side]]]:
-    """As `read_pictures`, with the unlabelled frames beside each. Later ones are there once the next is asked for."""
     for (_, source), lines in groupby(graphs, lambda graph: (graph.video, graph.source)):
         assert source
         still, seen = is_picture(source), list[tuple[SceneGraph, float]]()
@@ -66,8 +58,7 @@ def read_with_neighbours(
                 else:
                     if frame.time is not None:
                         seen.append((graph, frame.time))
-                    yield graph, picture, cursor.neighbours.take(frame)
-            cursor.overrun()
+                    yield graph, picture
         if (fault := _disagreement(seen)) and on_fault:
             on_fault(fault)
         elif fault and not isinstance(fault, Doubt):
@@ -95,7 +86,6 @@ class _Cursor:
     def __init__(self, source: Path) -> None:
         self.source, self.frames = source, read_frames(source)
         self.frame: Frame | None = None
-        self.neighbours = Neighbours()
 
     def at(self, index: int) -> Frame:
         while self.frame is None or self.frame.index < index:
@@ -103,15 +93,7 @@ class _Cursor:
                 count = self.frame.index + 1 if self.frame else 0
                 raise InputError(f"{self.source} has {count} readable frames, counted from 0, so no frame {index}")
             self.frame = following
-            if following.index < index:
-                self.neighbours.skip(following)
         return self.frame
-
-    def overrun(self) -> None:
-        """Read on to the last frame's later neighbours. Damage beyond the labelled frames is no fault."""
-        with suppress(InputError):
-            while self.neighbours.wanted and (following := next(self.frames, None)):
-                self.neighbours.skip(following)
 
     def close(self) -> None:
         self.frames.close()

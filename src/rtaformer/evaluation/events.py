@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rtaformer.core.graph import NO_ID, PRESENCE, THRESHOLD, SceneGraph, by_video
+from rtaformer.core.events import ABSENT, PRESENCE
+from rtaformer.core.graph import NO_ID, THRESHOLD, SceneGraph, by_video
 from rtaformer.evaluation.frame_score import FrameScore
 from rtaformer.evaluation.inertia import Step, percent
 
@@ -49,8 +50,9 @@ class EventLog:
         times.append(graph.time)
         if graph.ids is None or graph.time is None:
             return
-        for event in graph.events:
-            if event.family != PRESENCE and event.time in times:
+        appeared = {(event.time, event.id) for event in graph.events if event.family == PRESENCE}
+        for event in graph.events:  # A first state is no change.
+            if event.after != ABSENT and (event.time, event.id) not in appeared and event.time in times:
                 family = vocabulary.family_names.index(event.family)
                 predicate = vocabulary.spans[family].start + vocabulary.families[family].names.index(event.after)
                 self.said["events"].append(_Said(graph.video, times.index(event.time), now, event.id, predicate))

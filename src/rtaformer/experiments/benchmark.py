@@ -65,7 +65,7 @@ def benchmark(
         results |= _live(predictor, pictures)
 
         def whole() -> int:
-            return predict_to_files(predictor, plan(clip, Path(scratch, "out")), Options())[0].frames
+            return predict_to_files(predictor, plan(clip, Path(scratch, "out")), Options()).frames
 
         if device.type != "cpu":
             whole()  # Kernels are chosen for each shape of batch on first use.

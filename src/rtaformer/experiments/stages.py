@@ -28,7 +28,8 @@ from rtaformer.modeling.layers import Pretrained
 from rtaformer.modeling.network import Network
 from rtaformer.modeling.transformer import Encoder
 from rtaformer.runtime.engines import Engine
-from rtaformer.runtime.tracking.identities import Identities
+from rtaformer.runtime.tracking.people import subjects_of
+from rtaformer.runtime.tracking.scene import Scene
 from rtaformer.runtime.tracking.tracker import Tracker
 
 M = TypeVar("M", Network, WholeDetr)
@@ -91,10 +92,10 @@ def refine_one(engine: Engine, frames: Sequence[int], parsed: Callable[[int], Pa
 
 def stage_times(engine: Engine, video: Input, count: int) -> dict[str, float]:
     """Milliseconds a key frame, one stage after another. Only PyTorch can be timed inside `parse`."""
-    watch, config, tracker = Stopwatch(engine.device), engine.config, Tracker(THRESHOLD)
+    watch, config = Stopwatch(engine.device), engine.config
     with watch("decode"):
         pictures = sampled_pictures(video, config.interval, count)
-    identities, parts = Identities(), {}
+    tracker, parts = Tracker(config.vocabulary, THRESHOLD, config.interval), {}
     if isinstance(engine, TorchEngine):
         (encoder,) = (module for module in engine.network.modules() if isinstance(module, Encoder))
         backbone = engine.network.backbone
@@ -113,7 +114,10 @@ def stage_times(engine: Engine, video: Input, count: int) -> dict[str, float]:
                 refined = refine_one(engine, [0, 0, 0], queries.__getitem__)
             with watch("output"):
                 graph = to_graph(refined, config, picture.size, given, video="", frame=index, time=0.0)
-                graph = identities.assign(tracker.update(graph, index, graph), tracker.following)
+                cast = tracker.cast(
+                    subjects_of(graph, THRESHOLD), picture.size, index * config.interval, Scene(picture)
+                )
+                graph = tracker.update(graph, cast)
                 format_line(graph.select(graph.distinct(THRESHOLD)))
     if parts:
         watch.seconds["decoders"] = watch.seconds["parse"] - sum(watch.seconds[stage] for stage in parts)

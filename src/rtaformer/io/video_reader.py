@@ -40,7 +40,7 @@ def _open(path: Path, **options: str) -> InputContainer:
     return av.open(str(path.absolute()), metadata_errors="ignore", container_options=options)
 
 
-def video_stream(path: Path, container: InputContainer) -> av.VideoStream:
+def video_stream(path: Path | str, container: InputContainer) -> av.VideoStream:
     """The one that a player shows: the default or, among equals, the largest."""
     streams = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
     if not streams or container.format.name in _TEXT_FORMATS:
@@ -65,24 +65,28 @@ def video_seconds(path: Path) -> float | None:
 
 
 def read_video(path: Path, needs_clock: bool = False) -> Iterator[Frame]:
-    """The frames of a bare stream that stores no rate have no time or, with `needs_clock`, are refused."""
     with open_video(path) as container:
-        stream, faults = video_stream(path, container), list[str]()
-        decoded, clock = decode(container, stream, faults), _Clock(stream) if _has_clock(container, stream) else None
-        first = list(islice(decoded, 2))
-        if not first:
-            raise InputError(f"{path}: no frame could be decoded" + (f" ({faults[0]})" if faults else ""))
-        if needs_clock and not clock and len(first) > 1:
-            raise InputError(
-                f"{path}: a bare {stream.codec_context.name} stream that stores no frame rate or timing; "
-                "give its frames a second with --folder-fps (folder_fps in the library)"
-            )
-        # Later frames are fitted to the first, so that boxes keep one scale.
-        size = round(first[0].width * (stream.sample_aspect_ratio or 1)), first[0].height
-        with located(path):
-            check_side(*size)
-        for index, frame in enumerate(chain(first, decoded)):
-            yield Frame(index, clock.tell(frame) if clock else None, partial(upright, frame, size))
+        yield from container_frames(container, path, needs_clock)
+
+
+def container_frames(container: InputContainer, path: Path | str, needs_clock: bool = False) -> Iterator[Frame]:
+    """The frames of a bare stream that stores no rate have no time or, with `needs_clock`, are refused."""
+    stream, faults = video_stream(path, container), list[str]()
+    decoded, clock = decode(container, stream, faults), _Clock(stream) if _has_clock(container, stream) else None
+    first = list(islice(decoded, 2))
+    if not first:
+        raise InputError(f"{path}: no frame could be decoded" + (f" ({faults[0]})" if faults else ""))
+    if needs_clock and not clock and len(first) > 1:
+        raise InputError(
+            f"{path}: a bare {stream.codec_context.name} stream that stores no frame rate or timing; "
+            "give its frames a second with --folder-fps (folder_fps in the library)"
+        )
+    # Later frames are fitted to the first, so that boxes keep one scale.
+    size = round(first[0].width * (stream.sample_aspect_ratio or 1)), first[0].height
+    with located(path):
+        check_side(*size)
+    for index, frame in enumerate(chain(first, decoded)):
+        yield Frame(index, clock.tell(frame) if clock else None, partial(upright, frame, size))
     if faults:
         reached = f"{clock.time:.1f} s" if clock else f"frame {index}"
         raise PartlyRead(f"{path}: damaged or cut short ({faults[0]}); read up to {reached}")

@@ -9,7 +9,7 @@ import av
 import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace
-from PIL import Image
+from PIL import Image, ImageOps
 
 CLOCK = Fraction(1, 90_000)
 LONGEST_FRAME = 6 * 3600
@@ -17,7 +17,7 @@ LONGEST_FRAME = 6 * 3600
 
 
 class VideoWriter:
-    """Is called with a time in seconds and an RGB picture. Every picture is fitted to the size of the first."""
+    """Is called with a time in seconds and an RGB picture. Every picture is fitted into the size of the first."""
 
     def __init__(self, file: OutputContainer, quality: int, preset: str) -> None:
         # One thread, so that the same frames give the same bytes on any number of cores.
@@ -34,6 +34,8 @@ class VideoWriter:
         stream = self._stream
         if self._last < 0:  # yuv420p needs even sides.
             stream.width, stream.height = (side + side % 2 for side in picture.size)
+        if abs(picture.width * stream.height / (picture.height * stream.width) - 1) > 0.02:
+            picture = ImageOps.pad(picture, (stream.width, stream.height))
         frame = av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24").reformat(
             stream.width, stream.height, "yuv420p", dst_colorspace=Colorspace.ITU601, dst_color_range=ColorRange.MPEG
         )

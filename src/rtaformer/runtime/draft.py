@@ -42,7 +42,7 @@ def draft(predictor: Predictor, model: str, paths: Sequence[Path], out: Path, op
     lines: dict[str, list[str]] = {}
 
     def label(name: str, one: Input) -> Iterator[str]:
-        stream = predictor.stream(name, fps=options.fps, threshold=options.threshold, recheck=False)
+        stream = predictor.stream(name, fps=options.fps, threshold=options.threshold)
         with isolated(one.path, faults.append):
             graphs, source = stream.run(stream.sample(one.frames(options.folder_fps))), relative_path(one.path, out)
             for graph in track(graphs, name, one.expected_samples(predictor.interval(options.fps), options.folder_fps)):

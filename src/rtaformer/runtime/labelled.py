@@ -25,7 +25,6 @@ def _predict_share(
     labels: Sequence[SceneGraph],
     processes: Distributed,
     threshold: float,
-    recheck: bool,
     task: Task,
 ) -> Iterator[SceneGraph]:
     pictured = [label for label in labels if label.source]
@@ -33,7 +32,7 @@ def _predict_share(
     if len(pictured) < len(labels) and processes.is_main:
         console.print(f"{len(labels) - len(pictured)} of {len(labels)} lines have no source, and get no prediction.")
     mine = [label for video in processes.share(list(by_video(pictured).values())) for label in video]
-    graphs = predictor.predict_labelled(mine, threshold=threshold, recheck=recheck, task=task)
+    graphs = predictor.predict_labelled(mine, threshold=threshold, task=task)
     return track(graphs, "Predicting", len(mine))
 
 
@@ -46,7 +45,7 @@ def write_predictions(
     task: Task,
 ) -> None:
     """Each process writes its share beside the first one's draft, and that one merges them."""
-    lines = map(format_line, _predict_share(predictor, labels, processes, threshold, False, task))
+    lines = map(format_line, _predict_share(predictor, labels, processes, threshold, task))
     with ExitStack() as stack:
         drafts = stack.enter_context(claim.writing()) if processes.is_main else {}
         (draft,) = processes.gather(list(drafts.values()))[0]
@@ -72,9 +71,9 @@ def as_written(graph: SceneGraph, vocabulary: Vocabulary) -> SceneGraph:
 
 
 def model_predictions(
-    predictor: Predictor, labels: Sequence[SceneGraph], processes: Distributed, recheck: bool, task: Task
+    predictor: Predictor, labels: Sequence[SceneGraph], processes: Distributed, task: Task
 ) -> Iterator[SceneGraph]:
-    graphs = _predict_share(predictor, labels, processes, 0, recheck, task)
+    graphs = _predict_share(predictor, labels, processes, 0, task)
     return (as_written(graph, labels[0].vocabulary) for graph in graphs)
 
 

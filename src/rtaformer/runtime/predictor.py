@@ -2,19 +2,21 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from rtaformer.core.config import ModelConfig
 from rtaformer.core.errors import InputError, PartlyRead, isolated
 from rtaformer.core.frontend import boxes_of
 from rtaformer.core.graph import THRESHOLD, SceneGraph, by_video
 from rtaformer.core.protocols import Task
-from rtaformer.datasets.sources import check_sources, read_with_neighbours
+from rtaformer.datasets.sources import check_sources, read_pictures
 from rtaformer.io.detection_files import DetectionFile
 from rtaformer.io.inputs import check_fps, find_inputs, named
 from rtaformer.io.model_store import find_model
 from rtaformer.runtime.engines import Engine
 from rtaformer.runtime.loading import load_engine
 from rtaformer.runtime.stream import Stream
+from rtaformer.timeline import Timeline
 
 
 class Predictor:
@@ -48,20 +50,15 @@ class Predictor:
         check_fps(fps)
         return 1 / fps if fps else self.config.interval
 
-    def stream(
-        self, video: str = "stream", *, fps: float | None = None, threshold: float = THRESHOLD, recheck: bool = True
-    ) -> Stream:
-        """The state of one live video. `fps` defaults to the model's rate; `threshold=0` keeps every query.
-
-        `recheck` parses an unsampled frame where only that can confirm an event. It alters no score.
-        """
+    def stream(self, video: str = "stream", *, fps: float | None = None, threshold: float = THRESHOLD) -> Stream:
+        """The state of one live video. `fps` defaults to the model's rate; `threshold=0` keeps every query."""
         self.config.check_task(Task.SGDET)
-        return self._stream(video, fps, threshold, recheck)
+        return self._stream(video, fps, threshold)
 
-    def _stream(self, video: str, fps: float | None, threshold: float, recheck: bool) -> Stream:
+    def _stream(self, video: str, fps: float | None, threshold: float) -> Stream:
         if not 0 <= threshold <= 1:
             raise InputError(f"threshold must be from 0 to 1, not {threshold}")
-        return Stream(self.engine, video, self.interval(fps), threshold, recheck)
+        return Stream(self.engine, video, self.interval(fps), threshold)
 
     def predict(
         self,
@@ -70,7 +67,6 @@ class Predictor:
         fps: float | None = None,
         threshold: float = THRESHOLD,
         folder_fps: float | None = None,
-        recheck: bool = True,
         detections: str | Path | None = None,
     ) -> Iterator[SceneGraph]:
         """A graph for each sampled frame of a video, a picture or a folder of frames; lazily, in bounded memory.
@@ -85,13 +81,17 @@ class Predictor:
         if file:
             file.check_serves(len(inputs))
         for name, one in named(inputs):
-            stream = self.stream(name, fps=fps, threshold=threshold, recheck=recheck)
+            stream = self.stream(name, fps=fps, threshold=threshold)
             boxes = file.of(one, self.config.vocabulary) if file else None
             runs[one.path] = stream.run(stream.sample(one.frames(folder_fps), boxes))
         return _in_turn(runs) if len(runs) > 1 else next(iter(runs.values()))
 
+    def timeline(self, path: str | Path, **options: Any) -> Timeline:
+        """Who did what with what in one video, picture or folder of frames. The options are `predict`'s."""
+        return Timeline.of(self.predict(path, **options))
+
     def predict_labelled(
-        self, labels: Iterable[SceneGraph], *, threshold: float = 0.0, recheck: bool = True, task: str = Task.SGDET
+        self, labels: Iterable[SceneGraph], *, threshold: float = 0.0, task: str = Task.SGDET
     ) -> Iterator[SceneGraph]:
         """A graph for exactly these frames. As in the peers, a frame's references are the labelled ones.
 
@@ -101,10 +101,10 @@ class Predictor:
         videos = by_video(labels)
         check_sources(label for video in videos.values() for label in video)
         for name, video in videos.items():
-            stream = self._stream(name, None, threshold, recheck)
+            stream = self._stream(name, None, threshold)
             yield from stream.run(
-                stream.take(picture, label.frame, label.time, sides, boxes_of(label, self.config, Task(task)))
-                for label, picture, sides in read_with_neighbours(video)
+                stream.take(picture, label.frame, label.time, boxes_of(label, self.config, Task(task)))
+                for label, picture in read_pictures(video)
             )
 
 

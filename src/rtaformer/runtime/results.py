@@ -7,24 +7,24 @@ from typing import NamedTuple
 
 from rtaformer.core.errors import PartlyRead, isolated
 from rtaformer.core.graph import NO_ID, THRESHOLD, SceneGraph
-from rtaformer.core.timeline import Timeline
-from rtaformer.io.csv_files import write_events, write_timeline
+from rtaformer.io.csv_files import EVENTS, GRAPHS, TIMELINE, VIEWER, write_events, write_intervals
 from rtaformer.io.detection_files import DetectionFile
 from rtaformer.io.files import relative_path
 from rtaformer.io.frame import Frame
-from rtaformer.io.inputs import Input, find_all
-from rtaformer.io.jsonl import read_graphs, write_lines
+from rtaformer.io.inputs import Input, find_all, is_picture
+from rtaformer.io.jsonl import read_graphs
 from rtaformer.io.lines import format_line
 from rtaformer.io.outputs.claims import Claim, Origin, claim_numbered
 from rtaformer.io.progress import track
 from rtaformer.io.sampler import Sampler
 from rtaformer.io.video_writer import VideoWriter, video_writer
 from rtaformer.runtime.predictor import Predictor
+from rtaformer.timeline import Timeline
 from rtaformer.viz.render import render
 from rtaformer.viz.viewer import write_viewer
 
-PREVIEW_SIDE, PREVIEW_FPS = 640, 15
-SUFFIXES = (".jsonl", ".timeline.csv", ".events.csv", ".html", ".preview.mp4", ".render.mp4")
+PREVIEW_SIDE, PHOTO_SIDE, PREVIEW_FPS = 640, 1280, 15
+SUFFIXES = (GRAPHS, TIMELINE, EVENTS, VIEWER, ".preview.mp4", ".render.mp4")
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Options:
     threshold: float = THRESHOLD
     folder_fps: float | None = None
     render: bool = False
-    recheck: bool = True
+    viewer: bool = True
     detections: DetectionFile | None = None
 
 
@@ -42,6 +42,12 @@ class Job(NamedTuple):
     out: Path
     name: str
     claim: Claim
+
+
+class Result(NamedTuple):
+    timeline: Timeline
+    frames: int
+    fault: PartlyRead | None
 
 
 def plan(input: Input, out: Path, used: Container[str] = (), others: Sequence[Path] = ()) -> Job:
@@ -65,47 +71,52 @@ def plan_batch(
     return list(jobs.values())
 
 
-def predict_to_files(predictor: Predictor, job: Job, options: Options) -> tuple[Timeline, PartlyRead | None]:
+def predict_to_files(predictor: Predictor, job: Job, options: Options) -> Result:
     """Write an input's graphs, CSV files and viewer. A damaged one keeps what was read, and returns its fault."""
-    stream = predictor.stream(job.name, fps=options.fps, threshold=options.threshold, recheck=options.recheck)
+    stream = predictor.stream(job.name, fps=options.fps, threshold=options.threshold)
     vocabulary, interval = predictor.config.vocabulary, predictor.interval(options.fps)
-    timeline, source = Timeline(vocabulary, interval), relative_path(job.input.path, job.out)
-    expected, least = job.input.expected_samples(interval, options.folder_fps), options.threshold or THRESHOLD
-    faults: list[PartlyRead] = []
+    source, expected = relative_path(job.input.path, job.out), job.input.expected_samples(interval, options.folder_fps)
     boxes = options.detections.of(job.input, vocabulary) if options.detections else None
+    count, fault = 0, None
 
-    def lines(write_preview: VideoWriter) -> Iterator[str]:
-        frames = _previewed(job.input.frames(options.folder_fps), write_preview, interval)
-        try:
-            for graph in track(stream.run(stream.sample(frames, boxes)), job.name, expected):
-                timeline.add(graph.select(graph.scores >= least))
-                yield format_line(graph, source=source)
-        except PartlyRead as fault:
-            faults.append(fault)
+    def written(frames: Iterable[Frame]) -> Iterator[SceneGraph]:
+        nonlocal count, fault
+        with lines_path.open("x", encoding="utf-8", newline="\n") as file:
+            try:
+                for graph in track(stream.run(stream.sample(frames, boxes)), job.name, expected):
+                    file.write(format_line(graph, source=source))
+                    count += 1
+                    yield graph
+            except PartlyRead as error:
+                fault = error
 
     def shown() -> Iterator[SceneGraph]:
         for graph in read_graphs(lines_path, vocabulary, labels=False):
             assert graph.ids is not None
-            yield graph.select((graph.ids != NO_ID) & (graph.scores >= least))
+            yield graph.select((graph.ids != NO_ID) & (graph.scores >= (options.threshold or THRESHOLD)))
 
     with job.claim.writing() as drafts:
         lines_path, timeline_path, events_path, page_path, preview_path, render_path = drafts.values()
-        with video_writer(preview_path, quality=27, preset="superfast") as write_preview:
-            write_lines(lines_path, lines(write_preview))
-        write_timeline(timeline_path, timeline.stretches)
+        frames = job.input.frames(options.folder_fps)
+        if options.viewer:
+            side = PHOTO_SIDE if is_picture(job.input.path) else PREVIEW_SIDE
+            with video_writer(preview_path, quality=27, preset="superfast") as write_preview:
+                timeline = Timeline.of(written(_previewed(frames, write_preview, interval, side)))
+            if write_viewer(page_path, shown(), timeline, interval, preview_path, write_preview.jumps):
+                preview_path.unlink()
+        else:
+            timeline = Timeline.of(written(frames))
+        write_intervals(timeline_path, timeline.intervals)
         write_events(events_path, timeline.events)
-        if write_viewer(page_path, job.name, shown(), timeline, preview_path, write_preview.jumps, least):
-            preview_path.unlink()
         if options.render:
-            graphs = track(shown(), "Rendering", timeline.frames)
-            render(render_path, job.input.frames(options.folder_fps), graphs, interval)
-    return timeline, next(iter(faults), None)
+            render(render_path, job.input.frames(options.folder_fps), track(shown(), "Rendering", count), interval)
+    return Result(timeline, count, fault)
 
 
-def _previewed(frames: Iterable[Frame], write: VideoWriter, interval: float) -> Iterator[Frame]:
+def _previewed(frames: Iterable[Frame], write: VideoWriter, interval: float, side: int) -> Iterator[Frame]:
     """Pass frames on, keeping a small H.264 copy for the viewer, so that it plays whatever the source's codec."""
     sampler = Sampler(1 / PREVIEW_FPS)
     for frame in frames:
         if sampler.wants(frame):
-            write(frame.index * interval if frame.time is None else frame.time, frame.picture(PREVIEW_SIDE))
+            write(frame.index * interval if frame.time is None else frame.time, frame.picture(side))
         yield frame

@@ -1,55 +1,69 @@
 """The streaming core. One video's state lives here, so one model can serve many videos at once."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from rtaformer.core.errors import InputError, PartlyRead
+from rtaformer.core.events import Event
 from rtaformer.core.frontend import Boxes, model_inputs
-from rtaformer.core.graph import NO_ID, THRESHOLD, SceneGraph
-from rtaformer.core.postprocess import Packed, to_graph, unpack
-from rtaformer.core.preprocess import Arrays, batched, to_pixels
+from rtaformer.core.graph import NO_ID, SceneGraph
+from rtaformer.core.postprocess import Packed, to_graph
+from rtaformer.core.preprocess import Arrays, Given, batched
 from rtaformer.core.smoothing import Smoothing
 from rtaformer.core.user_boxes import from_supervision, to_detections
 from rtaformer.core.window import SlidingWindow, Window, stacked
 from rtaformer.io.detection_files import FrameBoxes
 from rtaformer.io.frame import Frame, full_size
-from rtaformer.io.neighbours import Neighbours, Side
 from rtaformer.io.pictures import as_picture
 from rtaformer.io.sampler import Sampler
 from rtaformer.runtime.engines import Engine
-from rtaformer.runtime.recheck import Recheck, Taken
-from rtaformer.runtime.tracking.identities import Identities
-from rtaformer.runtime.tracking.tracker import Tracker
+from rtaformer.runtime.tracking.people import subjects_of
+from rtaformer.runtime.tracking.scene import Scene
+from rtaformer.runtime.tracking.tracker import Cast, Tracker
 
-BATCH_PIXELS = 32 * 1920 * 1080
-"""A batch's neighbours are held at full size, so larger pictures come in smaller batches."""
+
+class Taken(NamedTuple):
+    """A frame that is to be parsed."""
+
+    frame: int
+    time: float | None
+    size: tuple[int, int]
+    inputs: Arrays
+    given: Given | None
+    scene: Scene
+
+    @property
+    def is_blank(self) -> bool:
+        """It has crops and nobody in them, so it is parsed as any other such frame was."""
+        return "hints" in self.inputs and not self.inputs["boxes"].any()
 
 
 class Stream:
     """Parses each sampled frame once, and gives its graph as soon as its last reference has arrived."""
 
-    def __init__(self, engine: Engine, video: str, interval: float, threshold: float, recheck: bool) -> None:
-        self._engine, self._video, self._threshold, self._recheck = engine, video, threshold, recheck
-        self._sampler, self._neighbours = Sampler(interval), Neighbours()
-        self._tracker, self._identities = Tracker(threshold or THRESHOLD), Identities()
-        self._windows = SlidingWindow[Packed](engine.config.temporal)
-        smoothing = engine.config.smoothing
-        self._smoothing = (
-            Smoothing[tuple[Taken, Packed]](smoothing, engine.config.vocabulary.objects) if smoothing else None
+    def __init__(self, engine: Engine, video: str, interval: float, threshold: float) -> None:
+        config = engine.config
+        self._engine, self._video, self._threshold = engine, video, threshold
+        self._sampler, self._tracker = Sampler(interval), Tracker(config.vocabulary, threshold, interval)
+        self._windows = SlidingWindow[Packed](config.temporal)
+        self._smoothing = config.smoothing and Smoothing[tuple[Taken, Cast]](
+            config.smoothing, config.vocabulary.objects
         )
         self._waiting: deque[Taken] = deque()
         self._blank: list[Packed] = []
-        self._pushed = self._taken = self._refined = self._graphs = 0
-        self._closed = self._users_ids = False
+        self._pushed = self._refined = 0
+        self._closed = False
+        self.last_events: tuple[Event, ...] = ()
+        """The events that closing settled, if it had no graph left to carry them: with a `delay` of 0."""
 
     @property
     def delay(self) -> int:
@@ -73,15 +87,24 @@ class Stream:
         offered = Frame(self._pushed, None if time is None else float(time), lambda: picture)
         taken = self._offer(offered, lambda _: boxes)
         self._pushed += 1
-        return self._add([taken] if taken else [])
+        return self.add([taken] if taken else [])
 
     def close(self) -> list[SceneGraph]:
-        """End the video, and get its last graphs."""
+        """End the video, and get its last graphs. The last one ends every interval that is open."""
         self._closed = True
-        graphs = self._refine(self._windows.close())
+        return self.flush()
+
+    def flush(self, ready: Sequence[SceneGraph] = ()) -> list[SceneGraph]:
+        """As `close`, for a break in a video that may go on. `ready` graphs, which nobody has had yet, come first."""
+        graphs = [*ready, *self._refine(self._windows.close())]
+        self._windows = SlidingWindow(self._engine.config.temporal)
         if self._smoothing:
-            graphs += [self._graph(refined, *frame) for refined, frame in self._smoothing.close()]
-        self._neighbours = Neighbours()
+            graphs += [self._graph(outputs, *frame) for outputs, frame in self._smoothing.close()]
+        events, intervals = self._tracker.close()
+        self.last_events = () if graphs else events
+        if graphs:
+            last = graphs.pop()
+            graphs.append(replace(last, events=last.events + events, intervals=last.intervals + intervals))
         return graphs
 
     def sample(self, frames: Iterable[Frame], boxes: FrameBoxes | None = None) -> Iterator[Taken]:
@@ -109,29 +132,15 @@ class Stream:
     def _offer(self, frame: Frame, boxes: Callable[[tuple[int, int]], Boxes | None] = lambda _: None) -> Taken | None:
         """`boxes` is asked only if the frame is taken, with its size."""
         if not self._sampler.wants(frame):
-            self._neighbours.skip(frame)
             return None
         picture = frame.picture()
-        sides: Sequence[Side]
-        if frame.time is None:
-            time, sides = round(frame.index * self._sampler.interval, 6), ()
-        else:
-            time, sides = frame.time, self._neighbours.take(frame)
-        return self.take(picture, frame.index, time, sides, boxes(full_size(picture)))
+        time = round(frame.index * self._sampler.interval, 6) if frame.time is None else frame.time
+        return self.take(picture, frame.index, time, boxes(full_size(picture)))
 
-    def take(
-        self,
-        picture: Image.Image,
-        frame: int,
-        time: float | None,
-        sides: Sequence[Side] = (),
-        boxes: Boxes | None = None,
-    ) -> Taken:
-        """A frame that comes with `boxes` is never rechecked, as the frames beside it have none."""
+    def take(self, picture: Image.Image, frame: int, time: float | None, boxes: Boxes | None = None) -> Taken:
         size = full_size(picture)
         inputs, given = model_inputs(picture, size, self._engine.config, self._engine.detect, boxes)
-        pixels = (to_pixels(picture, self._engine.config) if given else inputs)["pixels"]
-        return Taken(frame, time, size, inputs, sides if self._recheck and not boxes else (), given, pixels)
+        return Taken(frame, time, size, inputs, given, Scene(picture))
 
     def run(self, frames: Iterator[Taken]) -> Iterator[SceneGraph]:
         """A whole video, each batch being read while the last is parsed. A damaged one raises after its last graph."""
@@ -141,24 +150,25 @@ class Stream:
             try:
                 while len(batch) < self._engine.batch and (taken := next(frames, None)):
                     batch.append(taken)
-                    if len(batch) * math.prod(taken.size) >= BATCH_PIXELS:
-                        break
             except PartlyRead as fault:
                 return batch, fault
             return batch, None
 
+        graphs: list[SceneGraph] = []
         with ThreadPoolExecutor(1) as reader:
             batch, fault = read()
             while batch and not fault:
                 following = reader.submit(read)
-                yield from self._add(batch)
-                batch, fault = following.result()
-        yield from self._add(batch)
-        yield from self.close()
+                graphs += self.add(batch)
+                yield from graphs[:-1]  # The video's last graph is to carry its closing events.
+                graphs, (batch, fault) = graphs[-1:], following.result()
+        self._closed = True
+        yield from self.flush(graphs + self.add(batch))
         if fault:
             raise fault
 
-    def _add(self, frames: Sequence[Taken]) -> list[SceneGraph]:
+    def add(self, frames: Sequence[Taken]) -> list[SceneGraph]:
+        """Parse frames that have been taken, and get the graphs that are now ready."""
         parsed: list[Packed] = []
         for (_, is_blank), alike in groupby(frames, lambda taken: (taken.inputs["pixels"].shape, taken.is_blank)):
             inputs = [taken.inputs for taken in alike]
@@ -166,7 +176,6 @@ class Stream:
                 self._blank = self._blank or [self._engine.parse(inputs[0])[0]]
             parsed.extend(self._blank * len(inputs) if is_blank else self._engine.parse(batched(inputs)))
         self._waiting += frames
-        self._taken += len(frames)
         return self._refine(self._windows.push(parsed))
 
     def _refine(self, windows: Sequence[Window[Packed]]) -> list[SceneGraph]:
@@ -174,32 +183,39 @@ class Stream:
             return []
         refined = self._engine.refine(*stacked(windows, np.stack))
         graphs = []
-        for row, window in enumerate(windows):
+        for row in range(len(windows)):
             taken, outputs = self._waiting.popleft(), {name: value[row] for name, value in refined.items()}
-            ready = [(outputs, (taken, window.current[0]))]
+            cast = self._cast(outputs, taken)
+            ready = [(outputs, (taken, cast))]
             if self._smoothing:
-                ready = self._smoothing.push(self._time(taken, self._refined), taken.inputs, *ready[0])
-            self._refined += 1
+                people = [person.id for person in cast.people]
+                ready = self._smoothing.push(cast.time, people, taken.inputs["hints"].shape[2], *ready[0])
             graphs += [self._graph(outputs, *frame) for outputs, frame in ready]
         return graphs
 
-    def _time(self, taken: Taken, number: int) -> float:
-        return number * self._sampler.interval if taken.time is None else taken.time
+    def _cast(self, outputs: Arrays, taken: Taken) -> Cast:
+        time = self._refined * self._sampler.interval if taken.time is None else taken.time
+        self._refined += 1
+        if taken.given and taken.given.people is not None:
+            people = taken.given.people
+        else:
+            people = subjects_of(self._read(outputs, taken), self._tracker.threshold / 2)
+        has_ids = bool(taken.given and (taken.given.entities.ids != NO_ID).any())
+        return self._tracker.cast(people, taken.size, time, taken.scene, has_ids)
 
-    def _graph(self, refined: Arrays, taken: Taken, parsed: Packed) -> SceneGraph:
+    def _read(self, outputs: Arrays, taken: Taken) -> SceneGraph:
+        frame = {"video": self._video, "frame": taken.frame, "time": taken.time}
+        return to_graph(outputs, self._engine.config, taken.size, taken.given, **frame)
+
+    def _graph(self, outputs: Arrays, taken: Taken, cast: Cast) -> SceneGraph:
         """The next key frame's, with its ids and events."""
-        config = self._engine.config
-        graph, alone = (
-            to_graph(outputs, config, taken.size, taken.given, video=self._video, frame=taken.frame, time=taken.time)
-            for outputs in (refined, unpack(parsed, config))
-        )
-        time = self._time(taken, self._graphs)
-        self._graphs += 1
-        last = self._closed and self._graphs == self._taken
-        graph = self._tracker.update(graph, time, alone, Recheck(self._engine, taken), last=last)
+        graph = self._read(outputs, taken)
+        followed = self._tracker.update(graph, cast)
         if taken.given and taken.given.task.gives_boxes:  # A label's entities have their own ids, and no duplicates.
+            graph = replace(graph, ids=followed.ids, events=followed.events, intervals=followed.intervals)
             return graph.select(graph.scores >= self._threshold) if self._threshold else graph
-        self._users_ids |= bool((graph.entities.ids != NO_ID).any())
-        if not self._users_ids:
-            graph = self._identities.assign(graph, self._tracker.following)
-        return graph.select(graph.distinct(self._threshold)) if self._threshold else graph
+        if not self._threshold:
+            return followed
+        assert followed.ids is not None
+        best = np.argsort(-graph.scores, kind="stable")
+        return followed.select(best[((graph.scores >= self._threshold) & (followed.ids != NO_ID))[best]])

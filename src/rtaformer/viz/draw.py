@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from rtaformer.core.boxes import Floats, iou
 from rtaformer.core.graph import NO_ID, SceneGraph
 from rtaformer.io.frame import full_size
 
 PALETTE = ("#4cc9f0", "#f9c74f", "#f78fb3", "#80ed99", "#c8a2ff", "#ff9f5a", "#5eead4", "#d9f99d")
-SUBJECT, INK = "#ffffff", "#14161f"
+WHITE, INK = "#ffffff", "#14161f"
 
 
 @cache
@@ -25,39 +26,44 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)
 
 
-def draw(picture: Image.Image, graph: SceneGraph, caption: str = "") -> Image.Image:
-    """A copy of the picture with the graph on it. The picture may be a scaled one of the graph's."""
+def draw(picture: Image.Image, graph: SceneGraph, caption: str = "", inks: Sequence[str] = ()) -> Image.Image:
+    """A copy of the picture, which may be a scaled one, with the graph on it. By default, each person has an ink."""
     picture = picture.copy()
     pen, unit = ImageDraw.Draw(picture), max(10, round(max(picture.size) / 50))
     scale = np.tile(np.divide(picture.size, graph.size or picture.size), 2)
     boxes, line = graph.entities.boxes * scale, max(1, round(unit / 6))
-    subjects, objects = boxes[graph.ends[:, 0]], boxes[graph.ends[:, 1]]
-    vocabulary, holds, tags = graph.vocabulary, graph.holding(), []
-    for entity in np.unique(graph.ends[:, 0]):
-        pen.rectangle(boxes[entity].tolist(), outline=SUBJECT, width=line)
-        if (kind := graph.entities.classes[entity]) != vocabulary.subject_class:
-            tags.append((boxes[entity, 0], boxes[entity, 1], vocabulary.classes[kind], SUBJECT))
+    people, person_of = np.unique(graph.ends[:, 0], return_inverse=True)
+    inks = inks or [PALETTE[person % len(PALETTE)] for person in person_of]
+    vocabulary, holds, tags = graph.vocabulary, graph.holding(), [(np.zeros(2), caption, WHITE)] * bool(caption)
+    for person, entity in enumerate(people):
+        own, id = {inks[row] for row in np.flatnonzero(person_of == person).tolist()}, graph.entities.ids[entity]
+        pen.rectangle(boxes[entity].tolist(), outline=(ink := own.pop() if len(own) == 1 else WHITE), width=line + 1)
+        tags.append((boxes[entity, :2], graph.entities.names[entity] + f" #{id}" * bool(id != NO_ID), ink))
     for row, name in enumerate(graph.object_names):
-        id = row if graph.ids is None or graph.ids[row] == NO_ID else int(graph.ids[row])
-        colour = PALETTE[id % len(PALETTE)]
-        pen.rectangle(objects[row].tolist(), outline=colour, width=line)
+        ends = boxes[graph.ends[row]]
+        pen.rectangle(ends[1].tolist(), outline=inks[row], width=line)
         if (holds[row] & vocabulary.active).any():
-            pen.line([((box[:2] + box[2:]) / 2).tolist() for box in (subjects[row], objects[row])], colour, line)
+            pen.line([((box[:2] + box[2:]) / 2).tolist() for box in ends], inks[row], line)
         said = [vocabulary.predicates[index] for index in np.flatnonzero(holds[row])[::-1]]
-        tags.append((objects[row, 0], objects[row, 1], f"{name}: {', '.join(said)}".replace("_", " "), colour))
-
-    taken: list[tuple[float, float, float]] = []
-    height, font = unit * 1.35, _font(unit)
-    for x, y, text, colour in [*([(0, 0, caption, SUBJECT)] if caption else []), *tags]:
-        text = " ".join(text.split())
-        width = pen.textlength(text, font) + unit / 2
-        x, y = max(0, min(x, picture.width - width)), max(0, y - height)
-        while any(x < right and left < x + width and abs(y - top) < height - 0.5 for left, top, right in taken):
-            y += height
-        taken.append((x, y, x + width))
-        pen.rectangle((x, y, x + width, y + height), fill=colour)
-        pen.text((x + unit / 4, y + unit / 10), text, INK, font)
+        tags.append((ends[1, :2], f"{name}: {', '.join(said)}".replace("_", " "), inks[row]))
+    _write_tags(picture, tags, unit)
     return picture
+
+
+def _write_tags(picture: Image.Image, tags: Sequence[tuple[Floats, str, str]], unit: int) -> None:
+    """Each above its point or, in a crowd, at the nearest free place in the picture."""
+    pen, taken, height, font = ImageDraw.Draw(picture), np.empty((0, 4)), unit * 1.35, _font(unit)
+    for (x, y), text, ink in tags:
+        text = " ".join(text.split())
+        width, y = pen.textlength(text, font) + unit / 2, np.clip(y - height, 0, max(0, picture.height - height))
+        lefts = np.clip([x, *taken[:, 2], *(taken[:, 0] - width)], 0, max(0, picture.width - width))
+        tops = [y, *np.arange(y % height, picture.height - height, height)]
+        corners = np.stack(np.meshgrid(lefts, tops), -1).reshape(-1, 2)
+        places = np.hstack([corners, np.add(corners, (width, height))])
+        cost = np.hypot(*(corners - (x, y)).T) + 1e6 * iou(places, taken).sum(1)
+        taken = np.vstack([taken, place := places[cost.argmin()]])
+        pen.rectangle(place.tolist(), fill=ink)
+        pen.text((place[0] + unit / 4, place[1] + unit / 10), text, INK, font)
 
 
 def sheet(pictures: Sequence[Image.Image], columns: int = 3) -> Image.Image:

@@ -14,10 +14,10 @@ class Bar(NamedTuple):
     error: float = 0.0
 
 
-def bar_chart(title: str, bars: Sequence[Bar]) -> str:
-    """Bars start at zero, and run left for a negative value."""
+def bar_chart(title: str, bars: Sequence[Bar], full: float = 0) -> str:
+    """Bars start at zero, and run left for a negative value. The scale reaches at least to `full`."""
     low = min([0, *(bar.value - bar.error for bar in bars)])
-    high = max([low + 1e-9, 0, *(bar.value + bar.error for bar in bars)])
+    high = max([low + 1e-9, full, *(bar.value + bar.error for bar in bars)])
 
     def x(value: float) -> float:
         return round(LABELS + (value - low) / (high - low) * (WIDTH - LABELS - 50), 1)

@@ -7,11 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
+from rtaformer.core.boxes import paired_iou
 from rtaformer.core.graph import SceneGraph
 from rtaformer.datasets.sources import read_pictures
-from rtaformer.evaluation.frame_score import FrameScore
+from rtaformer.evaluation.evaluator import Evaluation
+from rtaformer.evaluation.frame_score import MATCH_IOU, FrameScore
 from rtaformer.evaluation.recall import recalls
 from rtaformer.io.frame import fit, full_size
 from rtaformer.viz.draw import draw, sheet, sized
@@ -20,6 +23,8 @@ from rtaformer.viz.plots import Bar, bar_chart
 from rtaformer.viz.tables import evaluation_notes, evaluation_tables
 
 WORST, DRAWN = 8, 6
+_INKS = "#ff8a80", "#f9c74f", "#80ed99"
+"""Missed, partly found and found."""
 
 
 def recall_at_20(frame: FrameScore) -> float:
@@ -44,8 +49,8 @@ def best_pairs(prediction: SceneGraph) -> SceneGraph:
 def write_report(
     path: Path,
     title: str,
+    evaluation: Evaluation,
     results: dict[str, Any],
-    worst: Sequence[FrameScore],
     predictions: Mapping[tuple[str, int], SceneGraph],
 ) -> None:
     by_predicate = [
@@ -59,30 +64,49 @@ def write_report(
         if results[group]["with"]
     ]
     plots = [
-        bar_chart("With Constraint R@20 by kind of frame", groups),
-        bar_chart("With Constraint R@20 by predicate", by_predicate),
+        bar_chart("With Constraint R@20 by kind of frame", groups, 100),
+        bar_chart("With Constraint R@20 by predicate", by_predicate, 100),
     ]
     for name, row in results.get("signals", {}).get("scores", {}).items():
         bars = [Bar(f"decile {n}", share) for n, share in enumerate(row["deciles"], 1) if share is not None]
-        plots.append(bar_chart(f"Pairs that changed, percent, by decile of {name}", bars))
-    drawn = [
-        (
-            f"{f.label.video}, frame {f.label.frame}: R@20 {recall_at_20(f):.0f}%",
-            _side_by_side(f.label, predictions.get(f.label.key)),
-        )
-        for f in worst
-    ]
-    tables, notes = evaluation_tables(results), evaluation_notes(results)
-    write_page(path, "evaluation.html", title=title, notes=notes, tables=tables, plots=plots, worst=drawn)
+        plots.append(bar_chart(f"Pairs that changed, percent, by decile of {name}", bars, 100))
+    labels = list(evaluation.labels.values())
+    perfect = Evaluation(labels, evaluation.protocol, evaluation.task).add(labels).frames()
+    write_page(
+        path,
+        "evaluation.html",
+        title=title,
+        notes=evaluation_notes(results),
+        ceiling=recalls([frame for frame in perfect if len(frame.predicates)]),
+        tables=evaluation_tables(results),
+        plots=plots,
+        worst=[_figure(frame, predictions.get(frame.label.key)) for frame in worst_frames(evaluation.frames())],
+    )
 
 
-def _side_by_side(label: SceneGraph, prediction: SceneGraph | None) -> str:
+def _figure(frame: FrameScore, prediction: SceneGraph | None) -> dict[str, Any]:
     """On the frame's picture if it can be read, and on grey if not: scoring needs no pictures."""
-    found = read_pictures([label] if label.source else [], on_fault=lambda _: None)
-    picture = next((picture for _, picture in found), None)
+    label, faults = frame.label, list[Exception]()
+    picture = next((one for _, one in read_pictures([label] if label.source else [], faults.append)), None)
+    grey = "" if picture else str(faults[0]) if faults else "its line has no source"
     size = full_size(picture) if picture else label.size or (int(label.pair_boxes.max()) + 1,) * 2
     picture = sized(picture or Image.new("RGB", fit(size, 640), "#59607a"))
-    right = picture if prediction is None else draw(picture, replace(prediction, size=size))
+
+    rows, predicates = np.nonzero(label.predicates)
+    pairs, hits = rows.repeat(label.predicates[rows, predicates].astype(int)), frame.ranks[0] < 20
+    inks = [_INKS[int(hits[pairs == row].any()) + int(hits[pairs == row].all())] for row in range(len(label))]
+    sides = [draw(picture, replace(label, size=size), "Label", inks), picture]
+    if prediction is not None:
+        near = paired_iou(prediction.pair_boxes[:, None], label.pair_boxes) >= MATCH_IOU
+        true = (near & (prediction.classes[:, None] == label.classes)).all(-1).any(1)
+        sides[1] = draw(picture, replace(prediction, size=size), "Predicted", [_INKS[2 * int(one)] for one in true])
     file = io.BytesIO()
-    sheet([draw(picture, replace(label, size=size)), right]).save(file, "JPEG", quality=85)
-    return encoded(file.getvalue())
+    sheet(sides).save(file, "JPEG", quality=85)
+
+    triplets = []
+    for row, predicate, hit in zip(pairs, frame.predicates, hits, strict=True):
+        start, end = label.vocabulary.reading_order(predicate, label.subject_names[row], label.object_names[row])
+        cause = "no pair has its classes and boxes" if frame.finder[row] < 0 else "not among the best 20"
+        triplets.append((f"{start} {label.vocabulary.predicates[predicate]} {end}", "" if hit else cause))
+    caption = f"{label.video}, frame {label.frame}: R@20 {recall_at_20(frame):.0f}%"
+    return {"caption": caption, "picture": encoded(file.getvalue()), "grey": grey, "triplets": triplets}

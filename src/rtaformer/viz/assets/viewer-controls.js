@@ -2,14 +2,23 @@
 const video = $("video");
 
 function draw() {
-  if (view.time < view.from || view.time > view.from + view.span) view.from = clamp(view.time - view.span / 4, 0, length - view.span);
-  const pairs = currentPairs();
-  drawOverlay(pairs);
-  drawGraph(pairs);
+  const now = current();
+  drawOverlay(now);
+  drawGraph(now);
   drawTimeline();
   drawEvents();
   $("seek").value = view.time;
   $("clock").textContent = `${clock(view.time)} / ${clock(length)}`;
+}
+
+function pan(from) {
+  view.from = clamp(from, 0, length - view.span);
+  draw();
+}
+
+function show(time) {
+  view.time = clamp(time, 0, length);
+  pan(view.time < view.from || view.time > view.from + view.span ? view.time - view.span / 4 : view.from);
 }
 
 // The preview skips very long gaps. Each jump is a time of the source (0), and the same moment in the preview (1).
@@ -19,9 +28,8 @@ function across(time, from, to) {
 }
 
 function seek(time) {
-  view.time = clamp(time, 0, length);
+  show(time);
   video.currentTime = across(view.time, 0, 1) + 0.002; // a hair late, or rounding shows the frame before
-  draw();
 }
 
 function step(items, direction) {
@@ -32,25 +40,22 @@ function step(items, direction) {
 
 function zoom(factor) {
   view.span = clamp(view.span * factor, Math.min(length, 8 * data.interval), length);
-  view.from = clamp(view.time - view.span / 2, 0, length - view.span);
-  draw();
+  pan(view.time - view.span / 2);
 }
 
+const counted = (count, word) => `${count} ${word}${count === 1 ? "" : "s"}`;
+
 function applyFilters() {
-  view.confidence = Number($("confidence").value);
-  view.words = spoken($("filter").value).toLowerCase().split(",").map((word) => word.trim()).filter(Boolean);
-  const sure = data.lives.filter((life) => life.score >= view.confidence), ids = new Set(sure.map((life) => life.id));
-  view.lives = sure.filter((life) => passes([life.object, ...life.families.flat().map((span) => predicateName(span[2]))]));
-  view.events = data.events.filter((event) => ids.has(event.id) && passes([event.object, event.before, event.after]));
-  $("confidence-value").textContent = view.confidence.toFixed(2);
-  $("totals").textContent = `${frames.length} frames · ${view.lives.length} pairs · ${view.events.length} events`;
+  filter($("filter").value, Number($("confidence").value), $("idle").checked);
+  $("confidence-value").textContent = Number($("confidence").value).toFixed(2);
+  const totals = [counted(view.rows.length, "pair"), counted(view.events.length, "event"), counted(frames.length, "frame")];
+  $("totals").textContent = (frames.length > 1 ? totals : totals.slice(0, 1)).join(" · ");
   draw();
 }
 
 function follow() {
   if (video.paused) return;
-  view.time = Math.min(across(video.currentTime, 1, 0), length);
-  draw();
+  show(across(video.currentTime, 1, 0));
   requestAnimationFrame(follow);
 }
 
@@ -65,20 +70,25 @@ $("no-video").hidden = !video.error;
 $("play").onclick = $("overlay").onclick = toggle;
 $("seek").max = length;
 $("seek").oninput = () => seek(Number($("seek").value));
-$("confidence").min = $("confidence").value = Math.floor(data.threshold * 100) / 100;
-$("confidence").oninput = $("filter").oninput = applyFilters;
+$("confidence").oninput = $("filter").oninput = $("idle").oninput = applyFilters;
+window.onpageshow = () => setTimeout(applyFilters); // Going back, a browser refills the controls after this event.
 $("zoom-in").onclick = () => zoom(1 / 2);
 $("zoom-out").onclick = () => zoom(2);
+$("pan").oninput = () => pan(Number($("pan").value));
 $("rows").onscroll = drawTimeline;
+$("rows").onwheel = ({ deltaX }) => deltaX && pan(view.from + (deltaX / plotWidth()) * view.span);
+$("events").parentNode.onscroll = drawEvents;
 $("timeline").onclick = ({ offsetX }) => offsetX >= gutter() && seek(view.from + ((offsetX - gutter()) / plotWidth()) * view.span);
 document.onkeydown = (event) => {
   const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  if (event.target.matches("#filter, #confidence") || event.altKey || event.ctrlKey || event.metaKey) return;
+  if (event.target.matches("header input, #pan") || event.altKey || event.ctrlKey || event.metaKey) return;
   if (direction) step(event.shiftKey ? view.events : frames, direction);
-  else if (event.key === " " && !event.target.matches("button")) toggle();
+  else if (event.key === " " && !event.target.matches("#play, h2 button")) toggle();
   else return;
   event.preventDefault();
 };
+document.onkeyup = (event) => event.key === " " && event.target.matches("#events button") && event.preventDefault();
+document.body.classList.toggle("still", frames.length === 1);
 view.span = data.jumps.length > 1 ? length : Math.min(length, 240 * data.interval);
-new ResizeObserver(draw).observe($("rows"));
 applyFilters();
+new ResizeObserver(draw).observe($("stage"));

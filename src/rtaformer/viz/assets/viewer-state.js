@@ -1,20 +1,60 @@
-// The data, and what is shown of it.
+// The timeline, and the one filtered view of it that every panel draws.
 const $ = (id) => document.getElementById(id);
 const data = JSON.parse($("data").textContent);
-const frames = JSON.parse($("frames").textContent).filter(Boolean).map(([time, pairs]) => ({
-  time,
-  pairs: pairs.map(([id, object, score, person, boxes, said]) => ({ id, name: data.objects[object], score, person, boxes, said })),
-}));
+const frames = JSON.parse($("frames").textContent).filter(Boolean).map(([time, aspect, pairs]) => ({ time, aspect, pairs }));
 const length = frames.at(-1).time + data.interval;
-const view = { time: 0, confidence: data.threshold, words: [], from: 0, span: length, lives: [], events: [] };
+const view = { time: 0, from: 0, span: length, spans: [], events: [], rows: [] };
 
 const spoken = (name) => name.replaceAll("_", " ");
-const colour = (id) => data.palette[id % data.palette.length];
-const predicateName = (index) => spoken(data.predicates[index].name);
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+const element = (tag, className, textContent = "") => Object.assign(document.createElement(tag), { className, textContent });
 
-// A filter is phrases between commas, and any one of them may match.
-const passes = (names) => !view.words.length || names.some((name) => view.words.some((word) => spoken(name).toLowerCase().includes(word)));
+const people = new Map(), pairs = new Map();
+for (const [id, person, subject, objectId, object] of data.pairs) {
+  const colour = data.palette[people.size % data.palette.length];
+  if (!people.has(person)) people.set(person, { id: person, subject, name: `${subject} #${person}`, colour, sightings: [] });
+  pairs.set(id, { id, person: people.get(person), objectId, object, name: `${object} #${objectId}`, sightings: [] });
+}
+for (const frame of frames) {
+  for (const [id, person, boxes] of frame.pairs) {
+    const own = people.get(person)?.sightings;
+    if (own && own.at(-1)?.time !== frame.time) own.push({ time: frame.time, box: boxes.slice(0, 4) });
+    pairs.get(id)?.sightings.push({ time: frame.time, box: boxes.slice(4) });
+  }
+}
+const events = data.events.map(([time, id, , family, before, after, , , , action]) => ({ time, pair: pairs.get(id), family, before, after, action }));
+const spans = data.spans.map(([id, predicate, start, end, confidence, active, reversed, ...ends]) => (
+  { pair: pairs.get(id), predicate, start, end, confidence, active, reversed, ends: ends.map((index) => events[index]) }
+));
+
+// A phrase matches if it is made of these names, or their first words. Its last may still be being typed.
+function madeOf(phrase, names) {
+  return !phrase || names.some((name) => (
+    (name.startsWith(phrase) && (phrase === name || !/\d$/.test(phrase)))
+    || [name, name.split(" ")[0]].some((start) => phrase.startsWith(`${start} `) && madeOf(phrase.slice(start.length + 1), names))
+  ));
+}
+
+function filter(text, least, idle) {
+  const plain = (name) => spoken(name).toLowerCase();
+  const phrases = plain(text).split(",").map((phrase) => phrase.trim().replace(/\s+/g, " ")).filter(Boolean);
+  view.spans = spans.filter(({ pair: { person, object, objectId }, predicate, confidence, active, ends }) => {
+    if (confidence < least) return false;
+    if (!phrases.length) return active || idle;
+    const ofPair = [`${person.subject} ${person.id}`, `#${person.id}`, `#${objectId}`, object, ...object.split("/")].map(plain);
+    const ofSpan = [predicate, ...ends.map((event) => event.action).filter(Boolean)].map(plain);
+    return phrases.some((phrase) => madeOf(phrase, [...ofPair, ...ofSpan]) && (active || idle || !madeOf(phrase, ofPair)));
+  });
+  const shown = new Set(view.spans.flatMap((span) => span.ends));
+  view.events = events.filter((event) => shown.has(event));
+  view.rows = [...Map.groupBy(view.spans, (span) => span.pair)].sort(([a], [b]) => a.person.id - b.person.id || a.id - b.id);
+}
+
+// Each pair with the spans that hold now.
+function current() {
+  const holds = ({ start, end }) => start <= view.time + 1e-3 && (view.time + 1e-3 < end || end >= length - 1e-3);
+  return view.rows.map(([pair, own]) => [pair, own.filter(holds)]).filter(([, own]) => own.length);
+}
 
 function clock(time) {
   const tenths = Math.round(time * 10);
@@ -29,21 +69,6 @@ function lastAt(items, time, key = "time") {
     if (items[middle][key] <= time + 1e-3) low = middle + 1; else high = middle;
   }
   return low - 1;
-}
-
-// The nearest sampled frame's pairs, their boxes moved towards the next or last frame's to follow the picture.
-function currentPairs() {
-  const index = Math.max(0, lastAt(frames, view.time));
-  let [near, far] = [frames[index], frames[index + 1] ?? frames[index]];
-  let share = far === near ? 0 : (view.time - near.time) / (far.time - near.time);
-  if (share > 0.5) [near, far, share] = [far, near, 1 - share];
-  return near.pairs
-    .filter((pair) => pair.score >= view.confidence && passes([pair.name, ...pair.said.map(([index]) => predicateName(index))]))
-    .map((pair) => {
-      const other = far.pairs.find(({ id }) => id === pair.id) ?? pair;
-      return { ...pair, boxes: pair.boxes.map((value, n) => value + share * (other.boxes[n] - value)) };
-    })
-    .sort((a, b) => a.id - b.id);
 }
 
 // A canvas's pen, cleared, in CSS pixels at the screen's own resolution.
