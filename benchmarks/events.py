@@ -44,39 +44,19 @@ def report(title, labels, graphs):
         )
 
 
-def lasting(clip, time):
-    """The label, less each family whose state is gone in the video's frames on both sides."""
-    label = clip.label(time)
-    beside = [clip.label(near) for near in (time - 1 / clip.fps, time + 1 / clip.fps) if 0 <= near <= SECONDS]
-    for pair, *others in zip(label["pairs"], *(near["pairs"] for near in beside), strict=True):
-        pair["predicates"] = {
-            family: names
-            for family, names in pair["predicates"].items()
-            if any(set(names) & set(other["predicates"][family]) for other in others)
-        }
-    return label
-
-
-def simulated(filmed, folder):
-    predictor, clips = Predictor.load("sim"), [Clip(SEED, number, fps=filmed) for number in range(CLIPS)]
+def simulated(folder):
+    predictor, clips = Predictor.load("sim"), [Clip(SEED, number) for number in range(CLIPS)]
     for clip in clips:
         clip.film(folder / "videos" / f"{clip.name}.mp4")
-
-    def read(label, rate):
-        lines = (json.dumps(label(clip, tick / rate)) for clip in clips for tick in range(SECONDS * rate + 1))
-        return [parse_line(line, predictor.config.vocabulary, labels=True, folder=folder) for line in lines]
-
     for rate in (1, 2, 5):
-        labels, title = read(Clip.label, rate), f"Filmed at {filmed} a second, sampled at {rate}"
-        graphs = list(predictor.predict_labelled(labels))
-        report(title, labels, graphs)
-        report(f"{title}, without the states that last one frame", read(lasting, rate), graphs)
+        lines = (json.dumps(clip.label(tick / rate)) for clip in clips for tick in range(SECONDS * rate + 1))
+        labels = [parse_line(line, predictor.config.vocabulary, labels=True, folder=folder) for line in lines]
+        report(f"Sampled at {rate} a second", labels, list(predictor.predict_labelled(labels)))
 
 
 if sys.argv[1:]:
     labels = read_labels(Path(sys.argv[1]))
     report(sys.argv[1], labels, Predictor.load(*sys.argv[2:]).predict_labelled(labels))
 else:
-    for filmed in (10, 30):
-        with TemporaryDirectory() as name:
-            simulated(filmed, Path(name))
+    with TemporaryDirectory() as name:
+        simulated(Path(name))

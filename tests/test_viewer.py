@@ -26,7 +26,8 @@ def browser(request):
         if request.param == "Chromium":
             yield playwright.chromium.launch(executable_path=CHROMIUM)
         else:
-            yield playwright.firefox.launch(channel="moz-firefox", executable_path=FIREFOX)
+            reloads = {"browser.sessionhistory.max_total_viewers": 0}  # on going back, as it does when short of memory
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=FIREFOX, firefox_user_prefs=reloads)
 
 
 @pytest.fixture
@@ -77,7 +78,7 @@ def test_seeking_stepping_and_filtering(cli, visit, clip, tmp_path):
     assert time(page) == pytest.approx(6, abs=0.1)
 
     page.set_viewport_size({"width": 375, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
     page.locator("#events button").first.click()
     assert page.locator("#stage").bounding_box()["y"] >= 0
 

@@ -29,8 +29,8 @@ CAMERAS = {"linux": ("v4l2", "/dev/video{}"), "darwin": ("avfoundation", "{}:non
 
 def public_name(source: str) -> str:
     """A URL without its user, password and query, and without a path that may hold them."""
-    if source == "-" or not (scheme := re.match(r"\w+://", source)):
-        return "standard input" if source == "-" else source
+    if not (scheme := re.match(r"\w+://", source)):
+        return "standard input" if source == "-" else f"camera {source}" if source.isdigit() else source
     host = r"(?:[\w.-]+|\[[\w:.%]+\])(?::\d+)?"
     parts = re.fullmatch(rf"(?:[^/?#]*@)?({host})(?:(/[\w./-]*)(?:[?#][^@]*)?|[/?#][^@]*)?", source[scheme.end() :])
     return scheme[0] + (parts[1] + (parts[2] or "") if parts else "...")
