@@ -131,7 +131,7 @@ class SmoothingConfig(Strict):
     """Gaussian weights over time, along each person, for a model with a detector. Not in the paper."""
 
     objects: PositiveFloat = 2.0
-    predicates: PositiveFloat = 1.0
+    predicates: PositiveFloat = 0.6
     """Their standard deviations, in seconds."""
     looks: float = Field(default=3.0, ge=1, le=100)
     """Nearby frames are much alike, so together they count as at most this many independent looks at a thing."""
@@ -251,6 +251,9 @@ class AugmentConfig(Strict):
     """Brightness, contrast and saturation change by up to this share."""
     degrade: bool = False
     """Make pictures look like home video: small, dark, blurred, noisy and compressed."""
+    given: bool = False
+    """For a model with a detector: every third view has the label's boxes in its place, and only those have the
+    label's idle pairs. It then proposes what is in use, and can still say of a given box that it is not."""
 
 
 class PhaseConfig(Strict):

@@ -208,6 +208,12 @@ class SceneGraph:
             holds[np.arange(len(self)), span.start + self.predicates[:, span].argmax(1)] = True
         return holds & (self.predicates > 0)
 
+    def in_use(self) -> Bools:
+        """[N] the pairs of which an active predicate holds, or may: no family that has one is labelled."""
+        active = self.vocabulary.active
+        unknown = ~self.labelled[:, self.vocabulary.family_of[active]].any(1)
+        return np.asarray((self.holding() & active).any(1) | unknown)
+
     def triplets(self, top: int | None = None, *, active: bool = False) -> list[Triplet]:
         """What holds, best first. `active` keeps only what the subject does: `holding`, not `beneath`."""
         names = self.entities.names

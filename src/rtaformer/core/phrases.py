@@ -65,9 +65,18 @@ OTHER_THINGS = [
 ]
 """With Action Genome's objects, what every name is weighed against."""
 
-POSTURES = ("lying_on", "sitting_on", "standing_on")
 SUPPORTS = ("bed", "blanket", "chair", "floor", "pillow", "sofa/couch", "table")
-"""Of Action Genome's objects, those that a person's posture may be about."""
+"""Of Action Genome's objects, those that may be under a person."""
+ONLY_WITH = {
+    "lying_on": SUPPORTS,
+    "sitting_on": ("bed", "chair", "floor", "sofa/couch"),
+    "standing_on": ("chair", "floor"),
+    "eating": ("food", "medicine", "sandwich"),
+    "drinking_from": ("cup/glass/bottle", "dish", "medicine"),
+}
+"""A crop's phrases speak of the whole person, and would have them standing on the door or eating their phone."""
+CONTRASTS = {"eating": "holding", "drinking_from": "holding", "sitting_on": "standing_on"}
+"""The predicates that SigLIP tells well, each from the one that it would otherwise be."""
 
 
 def synonyms(name: str) -> list[str]:

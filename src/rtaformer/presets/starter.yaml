@@ -18,10 +18,10 @@ model:
   temporal: null
   smoothing: {}
 train:
-  spatial: {steps: 2000, batch: 32, accumulate: 1, learning_rate: 2.0e-3, weight_decay: 0.2, warmup: 0.05, decay: 0.7, views: 2}
+  spatial: {steps: 3000, batch: 32, accumulate: 1, learning_rate: 2.0e-3, weight_decay: 0.2, warmup: 0.05, decay: 0.7, views: 3}
   temporal: {steps: 300, batch: 8, learning_rate: 1.0e-4, weight_decay: 0.05, warmup: 0.1, decay: 0.7, views: 2}
   loss: {object: 20, no_object: 1.0, box: 10, giou: 6, focal_gamma: 0, ssia: 0, object_balance: 0.75, predicate_balance: 0.4}
-  augment: {degrade: true}
+  augment: {degrade: true, given: true}
   validations: 1
   clip_norm: 1.0
   half: true

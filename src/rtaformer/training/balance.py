@@ -16,7 +16,9 @@ USUAL, LEAST = 0.1, 0.003
 def handicaps(lines: Sequence[SceneGraph], config: LossConfig) -> tuple[Tensor, Tensor]:
     """[C] and [P], to add to the logits in training alone. A name with no labels is then hardly taught to be absent."""
     vocabulary = lines[0].vocabulary
-    objects = np.bincount(np.concatenate([line.objects for line in lines]), minlength=len(vocabulary.objects))
+    objects = np.bincount(
+        np.concatenate([line.objects[line.in_use()] for line in lines]), minlength=len(vocabulary.objects)
+    )
     predicates = np.concatenate([line.predicates > 0 for line in lines]).sum(0) / len(lines) + LEAST
     of_objects = config.object_balance * np.log((objects / len(lines) + LEAST) / USUAL)
     of_predicates = (

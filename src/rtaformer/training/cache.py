@@ -116,7 +116,11 @@ class TensorCache(Generic[T]):
     """One memory-mapped safetensors file per frame and view, made when it is first asked for."""
 
     def __init__(
-        self, folder: Path, kind: type[T], make: Callable[[SceneGraph, View], T], told: Callable[[SceneGraph], object]
+        self,
+        folder: Path,
+        kind: type[T],
+        make: Callable[[SceneGraph, View], T],
+        told: Callable[[SceneGraph, View], object],
     ) -> None:
         """`told` gives whatever `make` takes from a frame's label."""
         self.folder, self.kind, self.make, self.told = folder, kind, make, told
@@ -140,4 +144,4 @@ class TensorCache(Generic[T]):
         require_space(self.folder, (entries - made) * size, f"the cache of {self.kind.__name__.lower()}")
 
     def _path(self, graph: SceneGraph, view: View) -> Path:
-        return self.folder / f"{frame_digest(graph, view, self.told(graph))}.safetensors"
+        return self.folder / f"{frame_digest(graph, view, self.told(graph, view))}.safetensors"

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from rtaformer.core.crops import crop_people
-from rtaformer.core.detections import detect
+from rtaformer.core.detections import Detections, detect
 from rtaformer.core.graph import SceneGraph
 from rtaformer.core.postprocess import to_graph
 from rtaformer.core.preprocess import Arrays, Given, batched, to_pixels
+from rtaformer.core.protocols import Task
 from rtaformer.core.window import SlidingWindow, Window, stacked
 from rtaformer.io.lines import format_line
 from rtaformer.modeling.engine import TorchEngine
@@ -40,7 +42,7 @@ class Frames:
                 else ()
             )
             key = digest(self.config.backbone, self.config.picture, *detector, weights=weights)
-            self.feature_cache = TensorCache(folder / f"features-{key}", Features, self._encode_one, self._people)
+            self.feature_cache = TensorCache(folder / f"features-{key}", Features, self._encode_one, self._boxes)
 
     def prefetch(self, frames: Sequence[ViewedFrame]) -> None:
         """Start reading pictures that `features` will be asked for."""
@@ -90,20 +92,27 @@ class Frames:
         key = digest(settings, self.feature_cache is None, weights=weights)
         return TensorCache(self.folder / f"queries-{key}", Queries, self._parse_exactly, self._told)
 
-    def _people(self, label: SceneGraph) -> object:
+    def _boxes(self, label: SceneGraph, view: View) -> object:
+        if view.given:
+            return label.pair_boxes.tolist(), label.classes.tolist(), label.entity_ids.tolist()
         return np.unique(label.subject_boxes, axis=0).tolist() if self.config.detector else None
 
-    def _told(self, label: SceneGraph) -> object:
-        return format_line(label, labels=True) if self.config.task.gives_boxes else self._people(label)
+    def _told(self, label: SceneGraph, view: View) -> object:
+        return format_line(label, labels=True) if self.config.task.gives_boxes else self._boxes(label, view)
 
     def _pixels(self, graph: SceneGraph, view: View) -> Arrays:
         picture = view.picture(self.pictures.read(graph))
         if not self.config.detector:
             return to_pixels(picture, self.config)
         # A labelled person's unlisted things are not in use. Of other people, the labels say nothing.
-        label, found = view.label(graph), detect(picture, picture.size, self.config, self.detector)
-        people = label.entities.select(np.unique(label.ends[:, 0])) if len(graph) else found.people
-        return crop_people(picture, picture.size, found._replace(people=people), self.config)[0]
+        label = replace(view, idle=True).label(graph)
+        if view.given:
+            found = Detections.of(label, self.config, Task.PREDCLS)
+        else:
+            found = detect(picture, picture.size, self.config, self.detector)
+            if len(graph):
+                found = found._replace(people=label.entities.select(np.unique(label.ends[:, 0])))
+        return crop_people(picture, picture.size, found, self.config)[0]
 
     def _given(self, label: SceneGraph) -> Arrays:
         given = Given.of(label, self.config)

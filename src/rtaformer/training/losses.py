@@ -72,5 +72,6 @@ def set_losses(
     losses = {"predicate": config.predicate * predicate}
     if source.learns_classes:
         no_object = config.no_object * source.rejects
-        losses["object"] = config.object * class_loss(prediction.object_logits, targets, match, whole, no_object)
+        scored = Match(match.query, match.matched & targets.in_use) if source.scores_use else match
+        losses["object"] = config.object * class_loss(prediction.object_logits, targets, scored, whole, no_object)
     return losses | (box_losses(prediction, targets, match, whole, config) if source.learns_boxes else {})

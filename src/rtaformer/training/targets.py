@@ -28,6 +28,8 @@ class Targets(Tensors):
     """[B, M, F], false for padding too."""
     real: Tensor
     """[B, M], false for padding."""
+    in_use: Tensor
+    """[B, M], false for padding, and for an object that is merely in view."""
     aspect: Tensor
     """[B]"""
 
@@ -36,7 +38,7 @@ class Targets(Tensors):
         vocabulary = labels[0].vocabulary
         shape = len(labels), max(1, *map(len, labels))
         boxes = np.zeros((2, *shape, 4), np.float32)
-        objects, real = np.zeros(shape, np.int64), np.zeros(shape, bool)
+        objects, real, in_use = np.zeros(shape, np.int64), np.zeros(shape, bool), np.zeros(shape, bool)
         predicates = np.zeros((*shape, len(vocabulary.predicates)), np.float32)
         labelled = np.zeros((*shape, len(vocabulary.families)), bool)
         aspect = np.ones(len(labels), np.float32)
@@ -47,6 +49,7 @@ class Targets(Tensors):
             width, height = label.size or (corners.max(initial=1),) * 2
             boxes[:, row, : len(label)] = corners / (width, height, width, height)
             objects[pairs], real[pairs], aspect[row] = label.objects, True, width / height
-            predicates[pairs], labelled[pairs] = label.predicates > 0, label.labelled
+            predicates[pairs], labelled[pairs], in_use[pairs] = label.predicates > 0, label.labelled, label.in_use()
         subject_boxes, object_boxes = from_corners(torch.from_numpy(boxes))
-        return cls(subject_boxes, object_boxes, *map(torch.from_numpy, (objects, predicates, labelled, real, aspect)))
+        columns = objects, predicates, labelled, real, in_use, aspect
+        return cls(subject_boxes, object_boxes, *map(torch.from_numpy, columns))

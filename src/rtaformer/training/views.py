@@ -36,10 +36,17 @@ class View:
     """Factors of brightness, contrast and saturation."""
     damage: int = 0
     """The seed of `degraded`, or 0 for none."""
+    given: bool = False
+    """The model is handed the label's boxes."""
+    idle: bool = True
+    """Whether its label keeps the pairs with no active predicate."""
 
     @classmethod
     def numbered(cls, video: str, number: int, config: AugmentConfig) -> "View":
         """A video's view `number`: the same in every run, so that runs can share a cache. 0 changes nothing."""
+        if config.given:
+            given, plain = number % 3 == 2, config.model_copy(update={"given": False})
+            return replace(cls.numbered(video, number - given, plain), given=given, idle=given)
         if number == 0:
             return cls()
         random = np.random.default_rng([zlib.crc32(video.encode()), number])
@@ -65,6 +72,7 @@ class View:
 
     def label(self, label: SceneGraph) -> SceneGraph:
         """The label of the changed picture. A line with no size has no picture to change."""
+        label = label if self.idle else label.select(label.in_use())
         if label.size is None:
             return label
         left, top, right, bottom = self._window(label.size)

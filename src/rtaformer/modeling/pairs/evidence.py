@@ -1,33 +1,57 @@
 """What SigLIP and the detector say of each box and each name, with no training. Not in the paper."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from rtaformer.core.coco import class_map
-from rtaformer.core.phrases import OTHER_THINGS, POSTURES, SUPPORTS, TEMPLATES
+from rtaformer.core.phrases import CONTRASTS, ONLY_WITH, OTHER_THINGS, SUPPORTS, TEMPLATES
 from rtaformer.core.vocabulary import ACTION_GENOME, Vocabulary
 from rtaformer.modeling.classifier import Actions, Phrases
+from rtaformer.modeling.layers import product
 
 CUES, USUAL_ACTIONS = 5 + 3 * len(TEMPLATES), len(ACTION_GENOME.predicates)
+OF_BOX, OF_PERSON, EVEN = 0.5, 0.3, -2.4
+"""The weights of two zero-shot log-probabilities, and the one that speaks neither for an object nor against it."""
 
 
 class Evidence(nn.Module):
     """Every name is weighed against the same rivals, so its evidence does not depend on the rest of a vocabulary."""
 
     detectable: Tensor
+    is_floor: Tensor
+    bears_nobody: Tensor
+    """[C] each."""
     absurd: Tensor
-    """[C, P] a crop's phrases speak of the whole person, and would have them standing on the door beside them."""
+    """[C, P]"""
+    contrasts: Tensor
+    """[USUAL_ACTIONS, P]"""
 
     def __init__(self, vocabulary: Vocabulary, text_width: int) -> None:
         super().__init__()
         rivals = Vocabulary.from_data(ACTION_GENOME.model_dump() | {"objects": (*ACTION_GENOME.objects, *OTHER_THINGS)})
         self.phrases, self.rival_phrases = (Phrases(names, text_width) for names in (vocabulary, rivals))
         self.actions, self.rival_actions = (Actions(names, text_width) for names in (vocabulary, rivals))
-        self.register_buffer("detectable", torch.from_numpy(class_map(vocabulary)).amax(0), persistent=False)
-        bears_nobody = [name in ACTION_GENOME.objects and name not in SUPPORTS for name in vocabulary.objects]
-        absurd = [[thing and name in POSTURES for name in vocabulary.predicates] for thing in bears_nobody]
-        self.register_buffer("absurd", torch.tensor(absurd).float(), persistent=False)
+        objects, predicates, usual = vocabulary.objects, vocabulary.predicates, ACTION_GENOME
+
+        def outside(names: Sequence[str]) -> list[bool]:
+            return [name in usual.objects and name not in names for name in objects]
+
+        facts = {
+            "detectable": class_map(vocabulary).max(0),
+            "is_floor": [name == "floor" for name in objects],  # No box around someone's feet looks like one alone.
+            "bears_nobody": outside(SUPPORTS),
+            "absurd": np.transpose([outside(ONLY_WITH.get(name, objects)) for name in predicates]),
+            "contrasts": [
+                [(name in CONTRASTS) * ((other == name) - (other == CONTRASTS.get(name))) for name in predicates]
+                for other in usual.predicates
+            ],
+        }
+        for name, values in facts.items():
+            self.register_buffer(name, torch.tensor(values).float(), persistent=False)
 
     def of_objects(self, crop: Tensor, things: Tensor, said: Tensor, heard: Tensor) -> Tensor:
         """[B, M, C, CUES] from a crop's and its boxes' embeddings, and what a detector `said`, if it is `heard`."""
@@ -38,6 +62,18 @@ class Evidence(nn.Module):
         whole = torch.cat([*_as_cues(among_names), _as_cues(among_phrases)[1]], -1).expand(-1, things.shape[1], -1, -1)
         detector = torch.stack([heard, heard * said, heard * log_cue(said)], -1)
         return torch.cat([*_as_cues(box), detector, whole], -1)
+
+    def zero_shot(self, person: Tensor, things: Tensor) -> tuple[Tensor, Tensor]:
+        """SigLIP's own log-odds: [B, M, C] that a box is an object that the person holds, and [B, 1, P] of a predicate.
+
+        Training on photos forgets some of what it knows of homes, so a prediction adds these to what was learned.
+        """
+        box, held = (
+            (self.phrases(x, 2) - self.rival_phrases(x, 2).logsumexp(2, keepdim=True)).clamp(-15, 2) - EVEN
+            for x in (things, person)
+        )
+        objects = (OF_BOX * box[..., 0] + OF_PERSON * held[..., 1]) * (1 - self.is_floor)
+        return objects, product(self.rival_actions(person), self.contrasts)
 
     def of_actions(self, crop: Tensor) -> tuple[Tensor, Tensor]:
         """Logits [B, 1, P] of the vocabulary's predicates, and [B, 1, USUAL_ACTIONS] of Action Genome's."""

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rtaformer.core.config import ModelConfig
-from rtaformer.modeling.geometry import coverage, within
+from rtaformer.modeling.geometry import coverage, to_corners, within
 from rtaformer.modeling.layers import in_float32, mlp, product, sine_positions, zero
 from rtaformer.modeling.pairs.evidence import CUES, USUAL_ACTIONS, Evidence, log_cue
 from rtaformer.modeling.pairs.prior import GEOMETRY, pair_geometry
@@ -21,7 +21,9 @@ HIDDEN, KIND, BOX = 48, 16, GEOMETRY + 3
 UNLIKELY, NEVER = -6.0, -30.0
 """The log-odds that training starts from, and those of what cannot be."""
 ABSURD = -12.0
-"""Added to the logit of a posture on a thing that bears nobody. Labels can still outweigh it."""
+"""Added to the logit of what `phrases.ONLY_WITH` rules out. Labels can still outweigh it."""
+SECOND = 0.1
+"""An object's other proposed boxes keep this share of their scores: a person seldom uses two."""
 GIVEN = 1.0
 """Added to the log-odds of a box whose class is given, as there is then no doubt of its name."""
 FORGET = 0.6
@@ -29,7 +31,7 @@ FORGET = 0.6
 
 
 class ProposedSource(PairSource):
-    learns_boxes = learns_classes = rejects = True
+    learns_boxes = learns_classes = rejects = scores_use = True
     ordered = False
 
     def __init__(self, config: ModelConfig) -> None:
@@ -53,7 +55,7 @@ class ProposedSource(PairSource):
         assert features.detections is not None and features.boxes is not None and features.hints is not None
         embeddings, boxes, hints = (x.flatten(0, 1) for x in (features.detections, features.boxes, features.hints))
         aspect = features.aspect[:, None].expand(-1, features.boxes.shape[1]).reshape(-1, 1)
-        crop, things, count = embeddings[:, :1], embeddings[:, 2:], hints.shape[1]
+        crop, person, things, count = embeddings[:, :1], embeddings[:, 1:2], embeddings[:, 2:], hints.shape[1]
         subjects, objects = boxes[:, 1:2].expand(-1, count, -1), boxes[:, 2:]
         said, (is_thing, is_given, is_there) = hints[..., :-3], hints[..., -3:].split(1, -1)
         is_anchor = (is_thing == 0).float()
@@ -68,31 +70,35 @@ class ProposedSource(PairSource):
         with torch.autocast(boxes.device.type, enabled=False):
             heard = torch.maximum(self.evidence.detectable * self._kept(said), is_given)
             cues, kinds = self.evidence.of_objects(crop, things, said, heard), self.kind(4 * self.evidence.names())
-            odds = (
-                self.score(box, query, kinds * self._kept(said)[..., None], cues)
-                + GIVEN * is_given
-                + self.training * self.handicaps[0]
-            )
-            logits = self._choose(torch.where((is_there > 0) & ((is_given == 0) | (said > 0)), odds, NEVER))
+            odds = self.score(box, query, kinds * self._kept(said)[..., None], cues) + GIVEN * is_given
+            odds = torch.where((is_there > 0) & ((is_given == 0) | (said > 0)), odds, NEVER)
+            if self.training:
+                of_objects, of_predicates = (handicap * (1 - is_given) for handicap in self.handicaps)
+                odds = odds + of_objects
+            else:
+                of_objects, of_predicates = self.evidence.zero_shot(person, things)
+                under = is_anchor * (objects[..., 1:2] > subjects[..., 1:2] + 0.1 * subjects[..., 3:])
+                placed = odds + ABSURD * under * self.evidence.bears_nobody
+                odds = _with_total(placed, odds + of_objects * (1 - is_given))
+            logits = self._choose(odds, is_given)
             named = torch.where(is_given > 0, (said > 0).float(), (2 * logits[..., :-1].detach()).softmax(-1))
 
         as_named = [(named[..., None] * values).sum(2) for values in (kinds, cues)]
         pair = self.norm(query + self.query(torch.cat([query, *as_named], -1)).float())
-        (centre, size), (shift, growth) = objects.split(2, -1), (in_float32(self.move, pair) * is_anchor).split(2, -1)
-        objects = torch.cat([centre + shift * size, size * growth.exp()], -1)
-        prior = actions + ABSURD * product(named, self.evidence.absurd) + self.training * self.handicaps[1]
+        objects = _moved(objects, in_float32(self.move, pair) * is_anchor, self.training)
+        prior = actions + ABSURD * product(named, self.evidence.absurd) + of_predicates
         return [PairQueries(subjects, objects, logits, pair, pair, prior)]
 
     def _kept(self, said: Tensor) -> Tensor:
         """[B, 1, C]"""
         return (torch.rand_like(said[:, :1]) >= FORGET).float() if self.training else torch.ones_like(said[:, :1])
 
-    def _choose(self, odds: Tensor) -> Tensor:
+    def _choose(self, odds: Tensor, is_given: Tensor) -> Tensor:
         """[B, M, C + 1] each box's logits of being the person's object of each class, or of none."""
         scores = functional.pad(odds, (0, 0, 0, 1)).softmax(1)[:, :-1]
         if not self.training:  # The best box speaks for them all.
             best = torch.arange(scores.shape[1], device=scores.device)[:, None] == scores.argmax(1, keepdim=True)
-            scores = torch.where(best, scores.sum(1, keepdim=True), scores)
+            scores = torch.where(best, scores.sum(1, keepdim=True), scores * is_given.clamp(min=SECOND))
         scores = scores / (scores.sum(-1, keepdim=True) + 1e-4).clamp(min=1)
         return torch.cat([scores, 1 - scores.sum(-1, keepdim=True)], -1).clamp(min=1e-12).log()
 
@@ -109,6 +115,19 @@ class ProposedSource(PairSource):
         nothing = functional.pad(torch.full_like(padded.object_logits[..., 1:], NEVER), (0, 1))
         padded.object_logits = torch.where(is_padding, nothing, padded.object_logits)
         return padded
+
+
+def _moved(boxes: Tensor, moves: Tensor, within_picture: bool) -> Tensor:
+    """Each side by its own share of the box. In training it costs little to overshoot, as a floor runs out of sight."""
+    outwards = boxes[..., [2, 3, 2, 3]] * boxes.new_tensor([-1, -1, 1, 1])
+    corners = to_corners(boxes) + (moves.clamp(max=3).exp() - 1) * outwards
+    low, high = (corners.lerp(corners.clamp(0, 1), 0.97) if within_picture else corners).split(2, -1)
+    return torch.cat([(low + high) / 2, (high - low).abs()], -1)
+
+
+def _with_total(odds: Tensor, other: Tensor) -> Tensor:
+    """[B, M, C] which box an object is at, by `odds`, and whether it is there at all, by the `other`."""
+    return odds + other.logsumexp(1, keepdim=True) - odds.logsumexp(1, keepdim=True)
 
 
 class Scorer(nn.Module):

@@ -43,6 +43,8 @@ class PairSource(nn.Module, ABC):
     learns_classes = False
     rejects = False
     """It can learn that a query holds no pair."""
+    scores_use = False
+    """A pair's score is the chance that it is in use, so one that is merely in view learns "no object"."""
     ordered = True
     """A query's index can mean the same pair in the next frame. If not, frames are always aligned."""
 

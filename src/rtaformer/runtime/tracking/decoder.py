@@ -8,7 +8,7 @@ import numpy as np
 from rtaformer.core.boxes import Bools, Floats
 from rtaformer.core.vocabulary import Vocabulary
 
-LAG = 2.5
+LAG = 2.0
 """Seconds. A frame is decided once one this much later has been seen."""
 SWITCH = 0.6
 """The cost of a switch, in log-odds times seconds. A change head makes it less where it sees a change."""

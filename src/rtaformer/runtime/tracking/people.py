@@ -1,6 +1,5 @@
 """Follows people by where they are heading and by their colours."""
 
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -25,8 +24,6 @@ ONE_PERSON = 0.6
 class Person(Track):
     look: Floats
     velocity: Floats = field(default_factory=lambda: np.zeros(2))
-    recent: deque[tuple[float, Floats]] = field(default_factory=lambda: deque(maxlen=64))
-    """The time and the box of each frame that the pairs' decoders have been told of."""
 
 
 def subjects_of(graph: SceneGraph, least: float) -> Entities:

@@ -1,17 +1,19 @@
 """Gives one video's graphs their ids, and the events and intervals that each of them settles."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
-from rtaformer.core.boxes import Floats, Ints, iou
+from rtaformer.core.boxes import Floats, iou
 from rtaformer.core.events import Event, Interval
 from rtaformer.core.graph import NO_ID, THRESHOLD, Entities, SceneGraph
 from rtaformer.core.vocabulary import Vocabulary
-from rtaformer.runtime.tracking.decoder import LAG, costs, evidence
-from rtaformer.runtime.tracking.pair import Pair, Sighting
+from rtaformer.runtime.tracking.decoder import costs, evidence
+from rtaformer.runtime.tracking.doings import Doings, Sighting
+from rtaformer.runtime.tracking.pair import Pair, Reading
 from rtaformer.runtime.tracking.people import People, Person
 from rtaformer.runtime.tracking.scene import Scene
 from rtaformer.runtime.tracking.things import Thing, Things
@@ -40,9 +42,7 @@ class Tracker:
         self.threshold, self._renames = threshold or THRESHOLD, threshold > 0
         self._ids, self._pair_ids, self._has_users_ids = count(), count(), False
         self._people, self._things = People(self._new_id), Things()
-        self._pairs: dict[Person, dict[Thing, Pair]] = {}
-        self._missed: dict[Person, int] = {}
-        self._acted: dict[tuple[int, str], float] = {}
+        self._doings: dict[Person, Doings] = {}
         self._scene: Scene | None = None
         self._time: float | None = None
 
@@ -58,40 +58,40 @@ class Tracker:
 
     def update(self, graph: SceneGraph, cast: Cast) -> SceneGraph:
         """`graph` has every query. Only those that are followed, and that a frame has been sure of, get ids."""
-        assert graph.size
-        cut = cast.shift is None
-        found = self._close([person for person in self._pairs if cut or self._has_left(person, cast)], cut)
-        rows, owners, things = self._follow(graph, cast)
+        seconds, self._time = self._interval if self._time is None else cast.time - self._time, cast.time
+        found, cut = self._end_those_who_left(cast), cast.shift is None
+        shown: dict[Person, dict[Thing, Reading]] = {person: {} for person in cast.people}
+        self._doings |= {person: Doings(self._vocabulary) for person in shown if person not in self._doings}
         ids, entity_ids, classes = np.full(len(graph), NO_ID), graph.entity_ids, graph.classes
-        seen: dict[Pair, int] = {}
-        for row, person, thing in zip(rows.tolist(), owners, things, strict=True):
-            pair = self._pairs.setdefault(person, {}).get(thing) or self._start(person, thing, cast.time)
-            if seen.setdefault(pair, row) != row:
+        for row, person, thing in self._follow(graph, cast):
+            if thing in shown[person]:
                 continue
+            shown[person][thing] = self._reading(graph, row, seconds, cut)
+            pair = self._doings[person].pairs.setdefault(thing, Pair(person, thing, self._vocabulary))
             if pair.id is None and graph.scores[row] >= self.threshold:
                 pair.id, thing.id = next(self._pair_ids), self._new_id() if thing.id == NO_ID else thing.id
             classes[row, 1] = thing.kind if self._renames else classes[row, 1]
             entity_ids[row] = person.id, thing.id if classes[row, 1] == thing.kind else NO_ID
             ids[row] = NO_ID if pair.id is None else pair.id
-
-        seconds, self._time = self._interval if self._time is None else cast.time - self._time, cast.time
         for person, body in zip(cast.people, cast.boxes, strict=True):
-            pairs, self._missed[person] = self._pairs.setdefault(person, {}), 0
-            for thing, pair in list(pairs.items()):
-                sighting = self._sighting(cast.time, body, graph, seen.get(pair), seconds)
-                sighting.switch[0] *= not cut  # What a shot opens with is no switch.
-                found += pair.see(sighting)
-                if pair.is_over:
-                    del pairs[thing]
-            person.recent.append((cast.time, body))
-        events, intervals = self._settled(found)
+            missing = self._reading(graph, None, seconds, cut)
+            found += self._doings[person].see(Sighting(cast.time, body, shown[person], missing))
+        events, intervals = _sorted(found)
         return replace(graph.with_entity_ids(entity_ids, classes), ids=ids, events=events, intervals=intervals)
 
     def close(self) -> Settled:
         """End all that is open."""
-        return self._settled(self._close(list(self._pairs), cut=True))
+        return _sorted(self._end_those_who_left(Cast(0, [], np.empty((0, 4)), None)))
 
-    def _follow(self, graph: SceneGraph, cast: Cast) -> tuple[Ints, list[Person], list[Thing]]:
+    def _end_those_who_left(self, cast: Cast) -> list[Event | Interval]:
+        found, cut = list[Event | Interval](), cast.shift is None
+        for person, doings in list(self._doings.items()):
+            doings.missed += person not in cast.people
+            if cut or (doings.missed > MISSES and cast.time - doings.seen_at > PATIENCE):
+                found += self._doings.pop(person).close(self._interval, cut)
+        return found
+
+    def _follow(self, graph: SceneGraph, cast: Cast) -> Iterator[tuple[int, Person, Thing]]:
         """The rows that are worth following, each with its subject and its object."""
         assert graph.size
         rows = graph.distinct(FAINT * self.threshold)
@@ -102,45 +102,20 @@ class Tracker:
         owners = [cast.people[place] for place in places]
         objects = replace(graph.entities.select(graph.ends[rows, 1]), boxes=boxes[:, 1])
         theirs = [person.id for person in owners], cast.boxes[places]
-        return rows, owners, self._things.follow(objects, graph.scores[rows], *theirs, cast.time, cast.shift)
+        things = self._things.follow(objects, graph.scores[rows], *theirs, cast.time, cast.shift)
+        return zip(rows.tolist(), owners, things, strict=True)
 
-    def _start(self, person: Person, thing: Thing, time: float) -> Pair:
-        recent = [one for one in person.recent if time - one[0] < LAG + 1e-3] or list(person.recent)[-1:]
-        self._pairs[person][thing] = Pair(person, thing, self._vocabulary, [self._sighting(*one) for one in recent])
-        return self._pairs[person][thing]
-
-    def _sighting(
-        self, time: float, body: Floats, graph: SceneGraph | None = None, row: int | None = None, seconds: float = 0
-    ) -> Sighting:
+    def _reading(self, graph: SceneGraph, row: int | None, seconds: float, opens_shot: bool) -> Reading:
         """With no row the person is seen without the thing, which says nothing of its predicates."""
         score, predicates, change = 0.0, np.zeros(len(self._vocabulary.predicates)), None
-        if graph is not None and row is not None:
+        if row is not None:
             score, predicates = graph.scores[row], graph.predicates[row]
             change = None if not graph.signals or graph.signals.change is None else graph.signals.change[row]
         odds = evidence(score, self.threshold, predicates, self._vocabulary) * np.clip(seconds, 1e-3, 1)
         odds[1:] *= row is not None
-        return Sighting(time, body, score * np.append(1, predicates), odds, costs(change, self._vocabulary))
+        return Reading(score * np.append(1, predicates), odds, costs(change, self._vocabulary) * (not opens_shot))
 
-    def _has_left(self, person: Person, cast: Cast) -> bool:
-        self._missed[person] += person not in cast.people
-        return self._missed[person] > MISSES and cast.time - person.recent[-1][0] > PATIENCE
 
-    def _close(self, people: list[Person], cut: bool) -> list[Event | Interval]:
-        found: list[Event | Interval] = []
-        for person in people:
-            found += [row for pair in self._pairs.pop(person).values() for row in pair.close(self._interval, cut)]
-            del self._missed[person]
-            person.recent.clear()
-        return found
-
-    def _settled(self, found: list[Event | Interval]) -> Settled:
-        """Someone who sits down on a bed and its blanket has sat down once."""
-        events, postures = [], {action.name for action, _ in self._vocabulary.named_actions if action.head}
-        for event in sorted((row for row in found if isinstance(row, Event)), key=lambda event: event[:2]):
-            if event.action in postures:
-                self._acted = {key: time for key, time in self._acted.items() if event.time - time <= LAG}
-                repeated = (event.subject_id, event.action) in self._acted
-                self._acted.setdefault((event.subject_id, event.action), event.time)
-                event = event._replace(action="") if repeated else event
-            events.append(event)
-        return tuple(events), tuple(row for row in found if isinstance(row, Interval))
+def _sorted(found: list[Event | Interval]) -> Settled:
+    events = sorted((row for row in found if isinstance(row, Event)), key=lambda event: event[:2])
+    return tuple(events), tuple(row for row in found if isinstance(row, Interval))
