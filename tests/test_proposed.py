@@ -15,7 +15,7 @@ from test_stream import assert_same
 
 from rtaformer import InputError, Predictor
 from rtaformer.core.boxes import from_corners
-from rtaformer.core.config import LossConfig
+from rtaformer.core.config import AugmentConfig, LossConfig
 from rtaformer.core.crops import crop_people
 from rtaformer.core.detections import detect
 from rtaformer.core.phrases import TEMPLATES
@@ -26,7 +26,9 @@ from rtaformer.modeling.checkpoint import load_model
 from rtaformer.modeling.engine import TorchEngine
 from rtaformer.modeling.pretrained import from_pretrained
 from rtaformer.training.balance import handicaps
+from rtaformer.training.targets import Targets
 from rtaformer.training.trainer import train
+from rtaformer.training.views import View
 
 SIZE, PERSON, OTHER, CUP, BED = (
     (320, 240),
@@ -65,9 +67,9 @@ def scene(cup=True):
 
 @pytest.fixture(scope="module")
 def model(tiny_siglip, tmp_path_factory):
-    """Trained on two pictures: holding a cup beside a bed, and only beside it."""
+    """Trained on two pictures: leaning on a bed with a cup, and without one."""
     folder = tmp_path_factory.mktemp("proposed")
-    bed = true_pair("bed", BED, PERSON, contacting=["not_contacting"], attention=["unsure"])
+    bed = true_pair("bed", BED, PERSON, contacting=["leaning_on"], attention=["unsure"])
     for name, cup in (("with", True), ("without", False)):
         scene(cup).save(folder / f"{name}.png")
     pairs = {"with": [true_pair(box=CUP, person=PERSON), bed], "without": [bed]}
@@ -79,7 +81,7 @@ def model(tiny_siglip, tmp_path_factory):
         f"model.backbone={{id: {tiny_siglip}, width: 64, depth: 1}}",
         f"model.text_encoder={{id: {tiny_siglip}, width: 64}}",
         "model={spatial: {width: 32, queries: 48}, detector: {people: 3, size: [128, 96]}}",
-        "train={half: false, spatial: {steps: 150, views: 1, learning_rate: 0.01}, temporal: {steps: 2, views: 1}}",
+        "train={half: false, spatial: {steps: 150, views: 3, learning_rate: 0.01}, temporal: {steps: 2, views: 1}}",
     ]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(TorchEngine, "detect", lambda _, inputs: sees_colours(inputs))
@@ -342,3 +344,15 @@ def test_the_benchmark_times_the_detector_too(cli, model, monkeypatch):
     assert cli("benchmark", "--model", model, "--video", "clip.mp4", "--json", "speed.json").status == 0
     results = json.loads(Path("speed.json").read_text())
     assert all(one["detect"] > 0 and one["backbone"] > 0 for one in results["stages_ms"].values())
+
+
+def test_only_a_view_with_given_boxes_teaches_idle_pairs():
+    label = graph(true_pair(), true_pair("bed", attention=None, contacting=["not_contacting"]))
+    unknown = graph(true_pair(attention=None, contacting=None))
+    views = [View.numbered("v", number, AugmentConfig(given=True)) for number in range(3)]
+    assert [(view.given, len(view.label(label)), len(view.label(unknown))) for view in views] == [
+        (False, 1, 1),
+        (False, 1, 1),
+        (True, 2, 1),
+    ]
+    assert Targets.of([label]).in_use.tolist() == [[True, False]]

@@ -1,15 +1,18 @@
 """The shipped models and the real backbones; where it is at hand, on real footage."""
 
+import shutil
+
 import numpy as np
 import pytest
 from helpers import SHARED, needs_real_data, read, write
 from PIL import Image
 
-from rtaformer import Predictor
+from rtaformer import Predictor, Timeline
 from rtaformer.core.boxes import iou
 from rtaformer.datasets.simulator.clips import simulate
 from rtaformer.datasets.sources import read_pictures
 from rtaformer.evaluation.evaluator import Evaluation
+from rtaformer.io.inputs import read_frames
 from rtaformer.io.jsonl import read_labels
 
 HOMES = SHARED / "homes"
@@ -68,7 +71,7 @@ def test_the_starter_pairs_each_of_two_people_with_the_things_beside_them(starte
 
 
 @needs_real_data
-@pytest.mark.parametrize(("model", "recall", "contact"), [("starter-detr", 57.8, 80), ("starter", 43.3, 60)])
+@pytest.mark.parametrize(("model", "recall", "contact"), [("starter-detr", 57.8, 80), ("starter", 42.5, 70)])
 def test_the_starters_in_homes_that_they_never_saw(model, recall, contact):
     scores = results(Predictor.load(model), HOMES / "test.jsonl")
     assert scores["all"]["with"]["R@20"] == pytest.approx(recall, abs=3)  # int8 rounds by the CPU
@@ -113,6 +116,43 @@ def test_the_starter_sees_someone_sit_on_a_chair_and_then_not(starter):
     graphs = list(starter.predict(HOMES / "videos/s1-fall-15.mp4"))
     sitting = [("sitting_on", "chair") in {triplet[1:3] for triplet in graph.triplets()} for graph in graphs]
     assert all(sitting[:2]) and not any(sitting[-3:])
+
+
+@needs_real_data
+def test_two_real_clips_side_by_side_are_two_people_with_one_id_each(starter):
+    stream, graphs = starter.stream(), []
+    for halves in zip(
+        *(read_frames(HOMES / f"videos/{name}.mp4") for name in ("s1-fall-15", "s3-adl-20")), strict=False
+    ):
+        both = Image.new("RGB", (1280, 480))
+        for left, frame in zip((0, 640), halves, strict=True):
+            both.paste(frame.picture(), (left, 0))
+        graphs += stream.push(both, halves[0].time)
+    graphs += stream.close()
+    seen = {
+        (box[0] + box[2] < 1280, id)
+        for one in graphs
+        for box, id in zip(one.subject_boxes, one.entity_ids[:, 0], strict=True)
+    }
+    assert len(seen) == len(dict(seen)) == len({id for _, id in seen}) == 2
+    assert Timeline.of(graphs).filter(person=dict(seen)[True], predicate="sitting_on", object="chair").intervals
+
+
+@needs_real_data
+def test_unrelated_photos_share_no_id(starter, tmp_path):
+    (tmp_path / "photos").mkdir()
+    for photo in sorted((SHARED / "photos/images").glob("*.jpg"))[:12]:
+        shutil.copy(photo, "photos")
+    ids = [id for graph in starter.predict("photos") for id in graph.entities.ids.tolist()]
+    assert len(set(ids)) == len(ids) > 12
+
+
+@needs_real_data
+def test_the_starter_can_say_of_a_given_box_that_it_is_not_in_use(starter):
+    labels = read_labels(HOMES / "test.jsonl")
+    scores = Evaluation(labels).add(starter.predict_labelled(labels, task="predcls")).results()
+    recall = {row["predicate"]: row["with"]["R@50"] for row in scores["predicates"]}
+    assert recall["not_contacting"] > 60 and recall["holding"] > 60
 
 
 @needs_real_data

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from rtaformer import Event, InputError, Predictor, Timeline
 from rtaformer.io.csv_files import read_events, write_events, write_intervals
+from rtaformer.io.inputs import read_frames
 
 IDLE = {"attention": {"not_looking_at": 0.9}}
 
@@ -135,14 +136,12 @@ def test_any_name_comes_back_and_none_is_a_formula(tmp_path_factory, name):
 
 
 def test_the_files_the_library_and_a_live_stream_agree(cli, clip):
-    from rtaformer.io.inputs import read_frames
-
     assert cli("predict", clip, "--out", "out", "--model", "sim").status == 0
     predictor = Predictor.load("sim")
     stream = predictor.stream(clip.stem)
     live = [graph for frame in read_frames(clip) for graph in stream.push(frame.picture(), frame.time)]
     stored = Timeline.load(f"out/{clip.stem}")
-    assert stored.actions and stored == predictor.timeline(clip) == Timeline.of(live + stream.close())
+    assert stored.intervals and stored == predictor.timeline(clip) == Timeline.of(live + stream.close())
 
 
 def test_no_viewer_leaves_no_copy_of_the_video(cli, clip, tiny_model):

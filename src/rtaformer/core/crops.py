@@ -28,6 +28,8 @@ ANCHORS = np.array(
 """Boxes to name besides the detector's, which is blind to much that people handle. Each is its offset from the
 person's middle, its centre down their box, its width and its height. The first and the third are in shares of the
 person's longer side."""
+SEAT, FLOOR = 10, 11
+"""Positions among them. From the first on, they are under the person."""
 
 
 def blank_crops(config: ModelConfig, people: int = 1) -> Arrays:

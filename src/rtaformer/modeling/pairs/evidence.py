@@ -16,6 +16,10 @@ from rtaformer.modeling.layers import product
 CUES, USUAL_ACTIONS = 5 + 3 * len(TEMPLATES), len(ACTION_GENOME.predicates)
 OF_BOX, OF_PERSON, EVEN = 0.5, 0.3, -2.4
 """The weights of two zero-shot log-probabilities, and the one that speaks neither for an object nor against it."""
+FLOOR = -1.0
+"""In their place for a floor. Nobody holds one, no box shows one alone, and stairs and walls pass for one."""
+CONTRAST = 6.0
+"""The most that a contrast adds to a predicate's logit."""
 
 
 class Evidence(nn.Module):
@@ -23,6 +27,7 @@ class Evidence(nn.Module):
 
     detectable: Tensor
     is_floor: Tensor
+    is_new: Tensor
     bears_nobody: Tensor
     """[C] each."""
     absurd: Tensor
@@ -42,7 +47,8 @@ class Evidence(nn.Module):
 
         facts = {
             "detectable": class_map(vocabulary).max(0),
-            "is_floor": [name == "floor" for name in objects],  # No box around someone's feet looks like one alone.
+            "is_floor": [name == "floor" for name in objects],
+            "is_new": [name not in usual.objects for name in objects],
             "bears_nobody": outside(SUPPORTS),
             "absurd": np.transpose([outside(ONLY_WITH.get(name, objects)) for name in predicates]),
             "contrasts": [
@@ -63,17 +69,21 @@ class Evidence(nn.Module):
         detector = torch.stack([heard, heard * said, heard * log_cue(said)], -1)
         return torch.cat([*_as_cues(box), detector, whole], -1)
 
-    def zero_shot(self, person: Tensor, things: Tensor) -> tuple[Tensor, Tensor]:
-        """SigLIP's own log-odds: [B, M, C] that a box is an object that the person holds, and [B, 1, P] of a predicate.
+    def zero_shot_objects(self, person: Tensor, things: Tensor) -> Tensor:
+        """[B, M, C] SigLIP's own log-odds that a box is an object, and that the person holds one.
 
-        Training on photos forgets some of what it knows of homes, so a prediction adds these to what was learned.
+        Training on photos forgets some of what it knows of homes, so a prediction adds this to what was learned.
         """
         box, held = (
             (self.phrases(x, 2) - self.rival_phrases(x, 2).logsumexp(2, keepdim=True)).clamp(-15, 2) - EVEN
             for x in (things, person)
         )
-        objects = (OF_BOX * box[..., 0] + OF_PERSON * held[..., 1]) * (1 - self.is_floor)
-        return objects, product(self.rival_actions(person), self.contrasts)
+        return torch.where(self.is_floor > 0, FLOOR, OF_BOX * box[..., 0] + OF_PERSON * held[..., 1])
+
+    def zero_shot_predicates(self, person: Tensor, objects: Tensor) -> Tensor:
+        """[B, M, P] the same for `CONTRASTS`, as far as they fit each box's object. Few who sit do so on the floor."""
+        most = CONTRAST * (1 - self.absurd) * (1 - self.is_floor[:, None])
+        return torch.minimum(product(self.rival_actions(person), self.contrasts), most[objects])
 
     def of_actions(self, crop: Tensor) -> tuple[Tensor, Tensor]:
         """Logits [B, 1, P] of the vocabulary's predicates, and [B, 1, USUAL_ACTIONS] of Action Genome's."""

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rtaformer.core.config import ModelConfig
+from rtaformer.core.crops import FLOOR, SEAT
 from rtaformer.modeling.geometry import coverage, to_corners, within
 from rtaformer.modeling.layers import in_float32, mlp, product, sine_positions, zero
 from rtaformer.modeling.pairs.evidence import CUES, USUAL_ACTIONS, Evidence, log_cue
@@ -24,6 +25,8 @@ ABSURD = -12.0
 """Added to the logit of what `phrases.ONLY_WITH` rules out. Labels can still outweigh it."""
 SECOND = 0.1
 """An object's other proposed boxes keep this share of their scores: a person seldom uses two."""
+DETECTED = 5.0
+"""On where an object is, the weight of the detector's word. Any box of its own will do for a new name."""
 GIVEN = 1.0
 """Added to the log-odds of a box whose class is given, as there is then no doubt of its name."""
 FORGET = 0.6
@@ -73,21 +76,29 @@ class ProposedSource(PairSource):
             odds = self.score(box, query, kinds * self._kept(said)[..., None], cues) + GIVEN * is_given
             odds = torch.where((is_there > 0) & ((is_given == 0) | (said > 0)), odds, NEVER)
             if self.training:
-                of_objects, of_predicates = (handicap * (1 - is_given) for handicap in self.handicaps)
-                odds = odds + of_objects
+                odds = odds + self.handicaps[0] * (1 - is_given)
             else:
-                of_objects, of_predicates = self.evidence.zero_shot(person, things)
-                under = is_anchor * (objects[..., 1:2] > subjects[..., 1:2] + 0.1 * subjects[..., 3:])
-                placed = odds + ABSURD * under * self.evidence.bears_nobody
-                odds = _with_total(placed, odds + of_objects * (1 - is_given))
+                which = self._placing(is_anchor * is_there, is_thing, said) * (1 - is_given)
+                whether = self.evidence.zero_shot_objects(person, things) * (1 - is_given)
+                odds = _with_total(odds + which, odds + whether)
             logits = self._choose(odds, is_given)
             named = torch.where(is_given > 0, (said > 0).float(), (2 * logits[..., :-1].detach()).softmax(-1))
 
         as_named = [(named[..., None] * values).sum(2) for values in (kinds, cues)]
         pair = self.norm(query + self.query(torch.cat([query, *as_named], -1)).float())
         objects = _moved(objects, in_float32(self.move, pair) * is_anchor, self.training)
-        prior = actions + ABSURD * product(named, self.evidence.absurd) + of_predicates
+        prior = actions + ABSURD * product(named, self.evidence.absurd)
+        if self.training:
+            prior = prior + self.handicaps[1] * (1 - is_given)
+        else:
+            prior = prior + self.evidence.zero_shot_predicates(person, named.argmax(-1))
         return [PairQueries(subjects, objects, logits, pair, pair, prior)]
+
+    def _placing(self, is_anchor: Tensor, is_thing: Tensor, said: Tensor) -> Tensor:
+        """[B, M, C] what else is known of which box an object is at. Few examples teach that one anchor suits all."""
+        anchor, evidence = is_anchor.cumsum(1) * is_anchor - 1, self.evidence
+        misplaced = (anchor >= SEAT) * evidence.bears_nobody + (anchor == FLOOR) * (1 - evidence.is_floor)
+        return ABSURD * misplaced + DETECTED * (said + is_thing * evidence.is_new)
 
     def _kept(self, said: Tensor) -> Tensor:
         """[B, 1, C]"""
@@ -99,6 +110,8 @@ class ProposedSource(PairSource):
         if not self.training:  # The best box speaks for them all.
             best = torch.arange(scores.shape[1], device=scores.device)[:, None] == scores.argmax(1, keepdim=True)
             scores = torch.where(best, scores.sum(1, keepdim=True), scores * is_given.clamp(min=SECOND))
+            is_new = self.evidence.is_new  # Someone who asks for a seat wants no chair in its place.
+            scores = scores * (1 - (scores * is_new).amax(-1, keepdim=True) * (1 - is_new))
         scores = scores / (scores.sum(-1, keepdim=True) + 1e-4).clamp(min=1)
         return torch.cat([scores, 1 - scores.sum(-1, keepdim=True)], -1).clamp(min=1e-12).log()
 

@@ -50,7 +50,7 @@ class Things:
         same &= (found.classes[:, None] == found.classes) & (found.ids[:, None] == found.ids)
         firsts = np.flatnonzero(unrepeated(same))  # Several people may share one.
         offsets = centres(found.boxes) - centres(bodies)
-        theirs = np.array(owners)[firsts], offsets[firsts], diagonals(bodies)[firsts]
+        theirs = scores[firsts], np.array(owners)[firsts], offsets[firsts], diagonals(bodies)[firsts]
         matched = self._match(found.select(firsts), *theirs, time) if self._tracks else {}
         for column, row in enumerate(firsts.tolist()):
             thing, kind, id = matched.get(column), int(found.classes[row]), int(found.ids[row])
@@ -62,7 +62,9 @@ class Things:
             thing.owner, thing.offset = owners[row], offsets[row]
         return [matched[column] for column in same[:, firsts].argmax(1).tolist()]
 
-    def _match(self, found: Entities, owners: Floats, offsets: Floats, sizes: Floats, time: float) -> dict[int, Thing]:
+    def _match(
+        self, found: Entities, scores: Floats, owners: Floats, offsets: Floats, sizes: Floats, time: float
+    ) -> dict[int, Thing]:
         """Every table here is [tracks, things]."""
         box, offset, owner, kind, id, given = (
             np.array([getattr(track, name) for track in self._tracks])[:, None]
@@ -74,4 +76,5 @@ class Things:
         apart = np.where(owned, np.minimum(moved, carried), moved) / sizes
         allowed = np.where(named, (overlap > STAYED) | owned & (apart < REACH), here & (overlap > RENAMED))
         allowed = np.where(given | (found.ids != NO_ID), given & named & (id == found.ids), allowed)
-        return assign(self._tracks, apart - overlap - 3 * named - owned, allowed)
+        sure = scores * (id != NO_ID)  # A faint second box is not to take a thing's id, nor its sightings.
+        return assign(self._tracks, apart - overlap - 3 * named - owned - 2 * sure, allowed)
