@@ -155,6 +155,11 @@ def test_somebody_lying_down_is_found_in_a_turned_picture():
     assert not len(detect(drawn(([40, 150, 100, 170], "blue")), SIZE, CONFIG, sees_colours).people)
 
 
+def test_a_speck_is_no_person():
+    found = [detect(drawn(([40, 40, 50, 40 + tall], "blue")), SIZE, CONFIG, sees_colours) for tall in (20, 30)]
+    assert [len(one.people) for one in found] == [0, 1]
+
+
 def test_a_crop_shows_the_part_of_the_picture_that_its_box_says():
     picture = scene()
     inputs, given = crop_people(picture, (640, 480), detect(picture, (640, 480), CONFIG, sees_colours), CONFIG)

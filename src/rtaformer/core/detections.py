@@ -21,8 +21,8 @@ Detect = Callable[[Arrays], Arrays]
 
 PERSON = 0.7
 """The least probability of a person."""
-LYING = 0.27
-"""In a turned picture small things pass for people, so one must span this share of its longer side."""
+UPRIGHT, LYING = 0.08, 0.27
+"""Small things pass for people, above all in a turned picture, so one must span this share of its longer side."""
 SAME_BOX = 0.7
 BLACK = 24
 """A bar has no pixel brighter than this, but for a twentieth of them."""
@@ -93,11 +93,11 @@ def detect(picture: Image.Image, size: tuple[int, int], config: ModelConfig, run
         )
 
     coco, boxes = look(0)
-    people = _people(coco, boxes)
+    longer = (bounds[2:] - bounds[:2]).max()
+    people = _people(coco, boxes, UPRIGHT * longer)
     for turns in (1, 3):
         if not len(people):
-            people = _people(*look(turns))
-            people = people[(people[:, 2:] - people[:, :2]).max(1) >= LYING * (bounds[2:] - bounds[:2]).max()]
+            people = _people(*look(turns), LYING * longer)
     scores = 1 - coco[:, -1] - coco[:, COCO_PERSON]
     order = np.argsort(-scores, kind="stable")
     order = order[coco[order, COCO_PERSON] < 0.5]
@@ -112,8 +112,9 @@ def detect(picture: Image.Image, size: tuple[int, int], config: ModelConfig, run
     )
 
 
-def _people(coco: Floats, boxes: Floats) -> Floats:
+def _people(coco: Floats, boxes: Floats, least: float) -> Floats:
     order = np.argsort(-coco[:, COCO_PERSON], kind="stable")
     boxes = boxes[order[coco[order, COCO_PERSON] >= PERSON]]
+    boxes = boxes[(boxes[:, 2:] - boxes[:, :2]).max(1) >= least]
     # A detector also takes a pair of legs for a second person.
     return boxes[unrepeated((iou(boxes, boxes) > 0.5) | (nested(boxes) > 0.85))]
