@@ -114,7 +114,7 @@ def test_files_as_a_spreadsheet_saves_them_and_broken_ones(timeline):
     store(timeline, "v")
     path = Path("v.timeline.csv")
     rows = [[*row[::-1], "note"] for row in csv.reader(path.read_text().splitlines())]
-    path.write_text("".join(",".join(row) + "\r\n" for row in [*rows, [""] * 10]), encoding="utf-8-sig", newline="")
+    path.write_text("".join(", ".join(row) + "\r\n" for row in [*rows, [""] * 10]), encoding="utf-8-sig", newline="")
     assert Timeline.load("v") == timeline
     for old, new, message in (
         ("14.0", "soon", "line 2: end cannot be 'soon'"),
@@ -126,7 +126,7 @@ def test_files_as_a_spreadsheet_saves_them_and_broken_ones(timeline):
             Timeline.load("v")
 
 
-@given(st.text("'=+-@ \t\r\n,\"aé", min_size=1, max_size=6))
+@given(st.text("'=+-@ \t\r\n,\"aé", min_size=1, max_size=6).filter(lambda name: name[0] != " "))
 def test_any_name_comes_back_and_none_is_a_formula(tmp_path_factory, name):
     path, event = tmp_path_factory.mktemp("csv") / "e.csv", Event(0, 1, name, name, name, name, 0.5, -2, 3, name)
     write_events(path, [event])

@@ -56,13 +56,13 @@ def read_intervals(path: Path) -> list[Interval]:
 def _read(path: Path, kind: type[Row], columns: Sequence[str]) -> list[Row]:
     with located(path):
         text = decode(path.read_bytes())
-    reader, rows = csv.reader(io.StringIO(text, newline="")), []
+    reader, rows = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True), []
     try:
-        header = [name.strip() for name in next(reader, [])]
+        header = [name.strip().lower() for name in next(reader, [])]
         if missing := [name for name in columns if name not in header]:
             raise InputError(f"has no column {missing[0]!r}; the first line must name them, between commas")
         pick, parse, quoted = itemgetter(*map(header.index, columns)), _CELLS[kind].validate_python, "'" in text
-        for row in filter(any, reader):
+        for row in (row for row in reader if "".join(row).strip()):
             if len(row) != len(header):
                 raise InputError(f"has {len(row)} cells, and the first line {len(header)}")
             row = [cell[1:] if cell[:1] == "'" and _is_risky(cell[1:]) else cell for cell in row] if quoted else row

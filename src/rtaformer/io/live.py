@@ -111,14 +111,15 @@ class Live:
             self._queue.put(frame)
 
     def _reconnecting(self) -> Iterator[Frame]:
-        count, last = 0, 0.0
+        count, last, first_at = 0, 0.0, 0.0
         while not self.stop.is_set():
             start, ends = None, False
             try:
                 container, ends = self._open()
                 with container:
                     for frame in container_frames(container, self.name):
-                        now = max(last, time.monotonic() - self._origin) if count else 0.0
+                        first_at = first_at if count else time.monotonic()
+                        now = max(last, time.monotonic() - first_at) if count else 0.0
                         start = now if start is None else start
                         last = round(now if frame.time is None else start + frame.time, 6)
                         yield replace(frame, index=count, time=last)
