@@ -48,7 +48,7 @@ def simulated(folder):
     predictor, clips = Predictor.load("sim"), [Clip(SEED, number) for number in range(CLIPS)]
     for clip in clips:
         clip.film(folder / "videos" / f"{clip.name}.mp4")
-    for rate in (1, 2, 5):
+    for rate in (1, 2):
         lines = (json.dumps(clip.label(tick / rate)) for clip in clips for tick in range(SECONDS * rate + 1))
         labels = [parse_line(line, predictor.config.vocabulary, labels=True, folder=folder) for line in lines]
         report(f"Sampled at {rate} a second", labels, list(predictor.predict_labelled(labels)))
