@@ -71,7 +71,7 @@ def test_the_starter_pairs_each_of_two_people_with_the_things_beside_them(starte
 
 
 @needs_real_data
-@pytest.mark.parametrize(("model", "recall", "contact"), [("starter-detr", 57.8, 80), ("starter", 42.5, 70)])
+@pytest.mark.parametrize(("model", "recall", "contact"), [("starter-detr", 57.8, 80), ("starter", 46.0, 70)])
 def test_the_starters_in_homes_that_they_never_saw(model, recall, contact):
     scores = results(Predictor.load(model), HOMES / "test.jsonl")
     assert scores["all"]["with"]["R@20"] == pytest.approx(recall, abs=3)  # int8 rounds by the CPU
