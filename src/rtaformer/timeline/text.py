@@ -31,7 +31,7 @@ def account(timeline: "Timeline") -> str:
     """Each person's rows under one heading."""
     rows: list[Row] = [*timeline.actions, *timeline.intervals]
     if not rows:
-        return f"{timeline.name}: nobody is seen to do anything."
+        return f"{timeline.name}: no matching action or interval."
     said, subjects = [f"{timeline.name}: times in seconds, confidence in brackets."], _subjects(timeline)
     for id, own in groupby(sorted(rows, key=lambda row: (row.subject_id, row[0])), lambda row: row.subject_id):
         said.append(subjects.get(id, f"{timeline.vocabulary.subject} #{id}") + ":")
