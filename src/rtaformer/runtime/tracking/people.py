@@ -8,7 +8,7 @@ import numpy as np
 from rtaformer.core.boxes import Floats, nested, unrepeated
 from rtaformer.core.graph import NO_ID, Entities, SceneGraph
 from rtaformer.runtime.tracking.scene import Scene
-from rtaformer.runtime.tracking.tracks import Track, assign, carried_over, centres, diagonals
+from rtaformer.runtime.tracking.tracks import Track, assign, carried_over, centres, columns, diagonals, has_left
 
 STRIDE = 1.0
 """How far someone may be from where they were expected, in body sizes, and as much again for each second unseen."""
@@ -56,11 +56,10 @@ class People:
 
     def _match(self, found: Entities, boxes: Floats, looks: Floats, time: float) -> dict[int, Person]:
         """Every table here is [tracks, people]."""
-        was, velocity, look, seen_at, kind, id, given = (
-            np.array([getattr(track, name) for track in self._tracks])[:, None]
-            for name in ("box", "velocity", "look", "seen_at", "kind", "id", "given")
+        was, velocity, look, seen_at, kind, id, given = columns(
+            self._tracks, "box", "velocity", "look", "seen_at", "kind", "id", "given"
         )
-        unseen, left = time - seen_at, np.array([[track.has_left(time)] for track in self._tracks])
+        unseen, left = time - seen_at, np.array([[has_left(track, time)] for track in self._tracks])
         expected = centres(was) + velocity * unseen.clip(max=1)[..., None]
         apart = np.linalg.norm(expected - centres(boxes), axis=-1) / np.maximum(diagonals(was), diagonals(boxes))
         likeness = (look * looks).sum(-1)

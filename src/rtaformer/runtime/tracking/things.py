@@ -8,7 +8,7 @@ import numpy as np
 
 from rtaformer.core.boxes import Floats, iou, unrepeated
 from rtaformer.core.graph import NO_ID, SAME_THING, Entities
-from rtaformer.runtime.tracking.tracks import Track, assign, carried_over, centres, diagonals
+from rtaformer.runtime.tracking.tracks import Track, assign, carried_over, centres, columns, diagonals, has_left
 
 REACH = 1.2
 """How far a thing may move about its person from one frame to the next, in body sizes."""
@@ -66,11 +66,8 @@ class Things:
         self, found: Entities, scores: Floats, owners: Floats, offsets: Floats, sizes: Floats, time: float
     ) -> dict[int, Thing]:
         """Every table here is [tracks, things]."""
-        box, offset, owner, kind, id, given = (
-            np.array([getattr(track, name) for track in self._tracks])[:, None]
-            for name in ("box", "offset", "owner", "kind", "id", "given")
-        )
-        here = ~np.array([[track.has_left(time)] for track in self._tracks])
+        box, offset, owner, kind, id, given = columns(self._tracks, "box", "offset", "owner", "kind", "id", "given")
+        here = ~np.array([[has_left(track, time)] for track in self._tracks])
         overlap, named, owned = iou(box[:, 0], found.boxes), kind == found.classes, here & (owner == owners)
         moved, carried = (np.linalg.norm(x, axis=-1) for x in (centres(box) - centres(found.boxes), offset - offsets))
         apart = np.where(owned, np.minimum(moved, carried), moved) / sizes

@@ -17,7 +17,7 @@ from rtaformer.runtime.tracking.pair import Pair, Reading
 from rtaformer.runtime.tracking.people import People, Person
 from rtaformer.runtime.tracking.scene import Scene
 from rtaformer.runtime.tracking.things import Thing, Things
-from rtaformer.runtime.tracking.tracks import MISSES, PATIENCE
+from rtaformer.runtime.tracking.tracks import has_left
 
 FAINT = 0.25
 """The share of the threshold from which a pair is followed."""
@@ -67,7 +67,8 @@ class Tracker:
             if thing in shown[person]:
                 continue
             shown[person][thing] = self._reading(graph, row, seconds, cut)
-            pair = self._doings[person].pairs.setdefault(thing, Pair(person, thing, self._vocabulary))
+            pairs = self._doings[person].pairs
+            pair = pairs[thing] = pairs.get(thing) or Pair(person, thing, self._vocabulary)
             if pair.id is None and graph.scores[row] >= self.threshold:
                 pair.id, thing.id = next(self._pair_ids), self._new_id() if thing.id == NO_ID else thing.id
             classes[row, 1] = thing.kind if self._renames else classes[row, 1]
@@ -87,7 +88,7 @@ class Tracker:
         found, cut = list[Event | Interval](), cast.shift is None
         for person, doings in list(self._doings.items()):
             doings.missed += person not in cast.people
-            if cut or (doings.missed > MISSES and cast.time - doings.seen_at > PATIENCE):
+            if cut or has_left(doings, cast.time):
                 found += self._doings.pop(person).close(self._interval, cut)
         return found
 

@@ -1,9 +1,10 @@
 """What following people and following things have in common. Boxes here are in shares of the picture."""
 
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rtaformer.core.boxes import Bools, Floats
 
@@ -11,6 +12,15 @@ PATIENCE, MEMORY = 2.5, 30.0
 """Seconds. What is missed for longer than the first has left, and is known again until the second."""
 MISSES = 3
 """Where frames are far apart, it has not left before this many have missed it."""
+
+
+class Missable(Protocol):
+    seen_at: float
+    missed: int
+
+
+def has_left(one: Missable, time: float, after: float = PATIENCE) -> bool:
+    return one.missed > MISSES and time - one.seen_at > after
 
 
 @dataclass(eq=False)
@@ -23,9 +33,6 @@ class Track:
     seen_at: float = 0.0
     missed: int = 0
 
-    def has_left(self, time: float, after: float = PATIENCE) -> bool:
-        return self.missed > MISSES and time - self.seen_at > after
-
 
 T = TypeVar("T", bound=Track)
 
@@ -36,7 +43,12 @@ def carried_over(tracks: list[T], time: float, shift: Floats | None) -> list[T]:
         return []
     for track in tracks:
         track.box, track.missed = track.box + np.tile(shift, 2), track.missed + 1
-    return [track for track in tracks if not track.has_left(time, MEMORY)]
+    return [track for track in tracks if not has_left(track, time, MEMORY)]
+
+
+def columns(tracks: list[T], *fields: str) -> list[NDArray[Any]]:
+    """Each field as [tracks, 1, ...], to set against a frame's boxes."""
+    return [np.array([getattr(track, field) for track in tracks])[:, None] for field in fields]
 
 
 def assign(tracks: list[T], cost: Floats, allowed: Bools) -> dict[int, T]:
