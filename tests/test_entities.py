@@ -96,9 +96,8 @@ def test_ids_decide_which_pairs_persist(earlier, later, kind):
     assert persistent_pairs(graph(earlier), graph(later)).kind == kind
 
 
-def test_check_doubts_one_id_on_two_things_and_training_refuses_other_subjects(cli, tiny_recipe, clip):
+def test_check_doubts_one_id_on_two_things(cli, clip):
     pairs = with_ids(true_pair(), 0, 1), with_ids(true_pair(box=FAR), 0, 1), true_pair() | {"subject": "vacuum"}
     write(Path("train.jsonl"), [line(*pairs, source=str(clip), size=[448, 336])])
     checked = cli("data", "check", ".")
     assert checked.status == 0 and checked.err.endswith("line 1: pairs.1.object_id is another box's id too\n")
-    assert "line 1: has vacuum as a subject" in cli("train", tiny_recipe, "--data", ".", "--out", "run").err

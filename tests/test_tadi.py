@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from rtaformer.modeling.temporal.extensions.align import same_pair
 from rtaformer.modeling.temporal.tadi import DeltaInjection, Displacement
+from rtaformer.training.injection import measured_injection
 
 
 def frame(relation, confidence):
@@ -23,6 +24,7 @@ def injection(kind="gated"):
     module = DeltaInjection(4, kind)
     with torch.no_grad():
         module.strength.fill_(2)
+        module.projection.weight.copy_(torch.eye(4))
         if kind == "gated":
             for layer in (module.gate_logit[0], module.gate_logit[-1]):
                 layer.weight.zero_()[0, 0] = 1
@@ -53,6 +55,21 @@ def test_identical_frames_change_nothing_and_have_finite_gradients():
     result.sum().backward()
     assert result[0].tolist() == NOW
     assert all(tensor.grad.isfinite().all() for tensor in (now.relation, before.relation, *module.parameters()))
+
+
+def test_the_shuffled_control_moves_displacements_and_leaves_trust():
+    change = Displacement.between(random_queries(2, 3, 5), random_queries(2, 3, 5))
+    other = change.shuffled()
+    assert torch.equal(other.trust, change.trust) and (other.rho != change.rho).all()
+    torch.testing.assert_close(other.d.square().mean(-1).sqrt(), other.rho)
+
+
+def test_the_size_of_the_injection_is_a_share_of_the_query(tiny_network):
+    network, current = tiny_network("model.temporal.injection=raw"), random_queries(2, 3, 8)
+    network.temporal.tadi.projection.weight.data = torch.eye(32) / 2
+    with measured_injection(network) as measures:
+        network.refine(current, replace(current, relation=current.relation / 2))
+    assert measures == pytest.approx({"strength": 1, "injection": 0.25})
 
 
 def test_a_first_frame_has_no_displacement():

@@ -74,14 +74,28 @@ def test_a_finished_run(tiny_model):
         ("spatial", 6),
         *(("temporal", n) for n in (0, 3, 6)),
     ]
-    assert b"spatial/ssia" in next((tiny_model.parent / "curves").iterdir()).read_bytes()
+    curves = next((tiny_model.parent / "curves").iterdir()).read_bytes()
+    assert all(name in curves for name in (b"spatial/ssia", b"temporal/strength", b"temporal/injection"))
+    assert history[2]["strength"] == 1 and 0 == history[2]["injection"] < history[3]["injection"]
 
 
 def test_phase_two_leaves_the_spatial_weights_untouched(run):
     before = weights(run("one", "train.temporal.steps=0", "train.validations=0"))
     after = weights(run("two", "train.validations=0"))
     assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {"temporal"}
-    assert after["temporal.tadi.strength"] != 0
+    assert after["temporal.tadi.projection.weight"].any()
+
+
+def test_the_phases_never_share_a_video_if_some_are_held_out(run, monkeypatch):
+    seen, step = {"spatial": set(), "temporal": set()}, Loop.step
+
+    def spied(loop, index):
+        seen[loop.phase.name] |= {sample.video[0].video for sample in loop.phase.samples(index)}
+        return step(loop, index)
+
+    monkeypatch.setattr(Loop, "step", spied)
+    run("run", "train.hold_out=0.25", "train.validations=0")
+    assert [len(videos) for videos in seen.values()] == [3, 1] and seen["spatial"].isdisjoint(seen["temporal"])
 
 
 def test_the_best_weights_on_val_are_kept(run, monkeypatch):

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from rtaformer.core.errors import InputError, PartlyRead
     from rtaformer.core.events import Event, Interval
     from rtaformer.core.graph import Entities, SceneGraph, Triplet
+    from rtaformer.core.vocabulary import Vocabulary
+    from rtaformer.io.arrays import prediction_line
     from rtaformer.runtime.predictor import Predictor
     from rtaformer.timeline import Timeline
 
@@ -20,6 +22,8 @@ __all__ = [
     "SceneGraph",
     "Timeline",
     "Triplet",
+    "Vocabulary",
+    "prediction_line",
 ]
 
 _HOMES = {
@@ -32,6 +36,8 @@ _HOMES = {
     "SceneGraph": "core.graph",
     "Timeline": "timeline",
     "Triplet": "core.graph",
+    "Vocabulary": "core.vocabulary",
+    "prediction_line": "io.arrays",
 }
 
 

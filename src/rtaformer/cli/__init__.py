@@ -8,7 +8,7 @@ import warnings
 
 import typer
 
-from rtaformer.cli import data, models, predict, query, score, train, watch
+from rtaformer.cli import data, models, predict, query, relations, score, train, watch
 from rtaformer.cli.common import complain
 from rtaformer.core.errors import InputError, Stopped, needs_pytorch
 
@@ -25,6 +25,7 @@ for command in (
     predict.demo,
     score.evaluate,
     score.compare,
+    relations.submit,
     train.train,
     train.ablate,
     models.info,

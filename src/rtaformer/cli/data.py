@@ -47,16 +47,60 @@ def action_genome(
         raise typer.Exit(1)
 
 
+Videos = Annotated[
+    Path | None, typer.Option(help="The folder of videos, if it is not video/ or videos/ beside the rest.")
+]
+KeyFps = Annotated[float, typer.Option(min=0.001, max=1000, help="Key frames a second, to train and to predict on.")]
+
+
+@imports.command()
+def vidor(
+    root: Annotated[Path, typer.Argument(help="The folder with training/ and validation/.")],
+    out: Out,
+    videos: Videos = None,
+    fps: KeyFps = 2,
+) -> None:
+    """Read VidOR's annotations. Its validation split becomes test."""
+    _import_relations("vidor", root, out, videos, fps)
+
+
+@imports.command()
+def vidvrd(
+    root: Annotated[Path, typer.Argument(help="The folder with train/ and test/.")],
+    out: Out,
+    videos: Videos = None,
+    fps: KeyFps = 2,
+) -> None:
+    """Read ImageNet-VidVRD's annotations."""
+    _import_relations("vidvrd", root, out, videos, fps)
+
+
+def _import_relations(layout: str, root: Path, out: Path, videos: Path | None, fps: float) -> None:
+    from rtaformer.datasets.vidvrd import LAYOUTS, import_relations
+
+    imported = import_relations(LAYOUTS[layout], root, out, videos, fps)
+    for split, count in imported.videos.items():
+        typer.echo(f"Wrote {imported.frames[split]:,} key frames of {count:,} videos to {out / split}.jsonl")
+    if missing := imported.missing_videos:
+        typer.echo(
+            f"{len(missing):,} videos were not found: {listed(missing, most=10)}. Their lines can be scored, but not "
+            "predicted or trained on. For that, import again with --videos."
+        )
+
+
 @app.command()
 def simulate(
     out: Out,
-    videos: Annotated[int, typer.Option(min=1, help="How many clips, of 11 seconds each.")] = 400,
+    videos: Annotated[int, typer.Option(min=1, help="How many clips, of 12 labelled frames each.")] = 400,
     seed: Annotated[int, typer.Option(help="The same seed gives the same clips.")] = 0,
+    hard: Annotated[
+        bool, typer.Option("--hard", help="Hide or darken many frames, and label two a second, so that time matters.")
+    ] = False,
 ) -> None:
     """Simulate clips of a figure in a room, with exact labels."""
     from rtaformer.datasets.simulator.clips import simulate
 
-    simulate(out, videos, seed)
+    simulate(out, videos, seed, hard)
     typer.echo(f"Wrote {videos} clips and their labels to {out}.")
 
 

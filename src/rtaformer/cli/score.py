@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rtaformer.cli.common import Device, Eager, Json, Objects, TaskOption, load_for, show, write_results
+from rtaformer.cli.relations import read_relations, score_relations
 from rtaformer.core.errors import located
 from rtaformer.core.protocols import Protocol, Task
 
@@ -22,7 +23,7 @@ ProtocolOption = Annotated[Protocol, typer.Option(help="Whose rules to score by.
 
 def evaluate(
     labels: Labels,
-    predictions: Annotated[Path | None, typer.Option(help="A prediction file to score.")] = None,
+    predictions: Annotated[Path | None, typer.Option(help="A prediction file, or a vidvrd submission.")] = None,
     model: Annotated[str | None, typer.Option(help="A model to run on the labelled frames, and score.")] = None,
     protocol: ProtocolOption = Protocol.OED,
     task: TaskOption = Task.SGDET,
@@ -37,6 +38,11 @@ def evaluate(
     """Score a prediction file or a model: recall, transitions and inertia."""
     if (predictions is None) == (model is None):
         raise typer.BadParameter("give either --predictions FILE or --model M")
+    if protocol is Protocol.VIDVRD:
+        if report:
+            raise typer.BadParameter("--report draws frames, and the vidvrd protocol scores none; use it with oed")
+        _evaluate_relations(labels, predictions, model, task, json, objects, device, eager)
+        return
     from rtaformer.evaluation.evaluator import Evaluation
     from rtaformer.io.files import write_json
     from rtaformer.io.jsonl import read_labels
@@ -81,6 +87,45 @@ def evaluate(
             write_report(drafts[report], title, evaluation, results, drawn)
 
 
+def _evaluate_relations(
+    labels: Path,
+    predictions: Path | None,
+    model: str | None,
+    task: Task,
+    json: Path | None,
+    objects: str | None,
+    device: str | None,
+    eager: bool,
+) -> None:
+    from rtaformer.io.jsonl import read_labels
+    from rtaformer.io.outputs.claims import claim
+    from rtaformer.io.relation_files import truth_beside
+    from rtaformer.viz.tables import evaluation_notes, relations_table
+
+    truth = read_labels(labels)
+    truth_beside(labels)
+    claimed = claim(_origin("evaluate", labels, truth, [predictions] if predictions else [], model), json)
+    if predictions:
+        found = read_relations(predictions, truth[0].vocabulary)
+    else:
+        from rtaformer.io.distributed import Distributed
+        from rtaformer.runtime.labelled import model_predictions
+        from rtaformer.runtime.relations import relations_of
+
+        processes = Distributed(device)
+        predictor = load_for(task, str(model), processes.device, eager, objects)
+        shares = processes.gather(list(relations_of(model_predictions(predictor, truth, processes, task))))
+        found = dict(video for share in shares for video in share)
+        if not processes.is_main:
+            return
+    with located(f"{predictions or model} on {labels}"):
+        results = score_relations(labels, truth, found).results()
+    show(relations_table(results))
+    for note in evaluation_notes(results):
+        typer.echo(note)
+    write_results(claimed, results)
+
+
 def compare(
     labels: Labels,
     first: Annotated[Path, typer.Argument(metavar="A.jsonl", help="A prediction file.")],
@@ -92,18 +137,23 @@ def compare(
     """Set two prediction files side by side, with paired bootstrap intervals over videos."""
     from rtaformer.evaluation.compare import compare
     from rtaformer.evaluation.evaluator import Evaluation
+    from rtaformer.evaluation.relations import compare_relations
     from rtaformer.io.jsonl import read_labels
     from rtaformer.io.outputs.claims import claim
     from rtaformer.viz.tables import comparison_table, evaluation_notes
 
-    truth, evaluations, notes = read_labels(labels), [], []
-    claimed = claim(_origin("compare", labels, truth, [first, second]), json)
+    truth, notes = read_labels(labels), []
+    claimed, by_relations = claim(_origin("compare", labels, truth, [first, second]), json), protocol is Protocol.VIDVRD
+    sides: list[Any] = []
     for letter, path in (("A", first), ("B", second)):
-        evaluation = Evaluation(truth, protocol, task)
-        evaluations.append(evaluation.add(_read(path, evaluation)))
+        if by_relations:
+            sides.append(score_relations(labels, truth, read_relations(path, truth[0].vocabulary)))
+        else:
+            evaluation = Evaluation(truth, protocol, task)
+            sides.append(evaluation.add(_read(path, evaluation)))
         with located(path):
-            notes += [f"{letter} is {path}.", *(f"  {note}" for note in evaluation_notes(evaluation.results()))]
-    comparison = compare(evaluations[0], evaluations[1])
+            notes += [f"{letter} is {path}.", *(f"  {note}" for note in evaluation_notes(sides[-1].results()))]
+    comparison = (compare_relations if by_relations else compare)(*sides)
     show(comparison_table(comparison))
     typer.echo("\n".join(notes))
     write_results(claimed, comparison)

@@ -97,6 +97,6 @@ def _recipe(
         from rtaformer.io.model_store import find_model, read_config
 
         model = load_recipe(renamed[start]).model if start in renamed else read_config(find_model(start))
-        layout = model.model_dump(exclude={"vocabulary", "interval"})
+        layout = model.model_dump(exclude={"vocabulary", "interval", "names_subjects"})
         changes = merge(changes, {"train": {"start": start}})
     return load_recipe(name, overrides or [], changes, layout, renamed)

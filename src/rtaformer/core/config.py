@@ -4,20 +4,47 @@
 """
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+import jiter
+from pydantic import (
+    AfterValidator,
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from rtaformer.core.errors import InputError
 from rtaformer.core.protocols import Task
 from rtaformer.core.schema import Strict
 from rtaformer.core.vocabulary import ACTION_GENOME, Vocabulary, name_key
 
+
+def _typed(value: Any) -> Any:
+    """A recipe's values come as text, and a plug-in's have no schema to say which are numbers."""
+    if isinstance(value, dict):
+        return {key: _typed(one) for key, one in value.items()}
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    with suppress(ValueError):
+        return jiter.from_json(value.lower().encode(), allow_inf_nan=False) if isinstance(value, str) else value
+    return value
+
+
+Options = Annotated[dict[str, JsonValue], AfterValidator(_typed)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Chance = Annotated[float, Field(ge=0, lt=1)]
 Layers = Annotated[int, Field(ge=0, le=64)]
 Width = Annotated[int, Field(gt=0, le=16384)]
 Side = Annotated[int, Field(ge=28, le=4096)]
+Plugin = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+
+PAIRS, TEMPORAL = "rtaformer.pairs", "rtaformer.temporal"
 
 
 class PretrainedConfig(Strict):
@@ -86,6 +113,11 @@ class SpatialConfig(Strict):
     add_positions: bool = False
     """Tokens carry their positions in their values too."""
 
+    plugin: Plugin | None = None
+    """An installed package's source of pairs, in place of ours: an entry point's name in the group `PAIRS`."""
+    options: Options = Field(default_factory=dict)
+    """For it to read."""
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.width % self.heads or self.width % 4:
@@ -116,7 +148,7 @@ class TemporalConfig(Strict):
     future: int = Field(default=4, ge=0, le=256)
     """References come from this many frames on each side; `future: 0` is causal. Ours, after OED."""
     shuffle: bool = False
-    """A control: every query gets the displacement of another query in another frame."""
+    """A control: TADI injects the displacement of another query in another frame. Trust and saliency stay true."""
 
     # Beyond the paper, and off in its presets.
     align: bool = False
@@ -125,6 +157,11 @@ class TemporalConfig(Strict):
     """Predict which families changed, and gate the injection by that."""
     track: bool = False
     """Blend each prediction with its own pair's in the two reference frames, by learned weights."""
+
+    plugin: Plugin | None = None
+    """An installed package's module, in place of TADI and DTA: an entry point's name in the group `TEMPORAL`."""
+    options: Options = Field(default_factory=dict)
+    """For it to read."""
 
 
 class SmoothingConfig(Strict):
@@ -158,10 +195,18 @@ class ModelConfig(Strict):
     """Seconds between sampled frames. Unless a recipe sets it, training measures it from the labels."""
     vocabulary: Vocabulary = ACTION_GENOME
     """Training takes it from the data."""
+    names_subjects: bool = False
+    """It has a classifier for subjects too. Training gives it one if the labels' subjects are of several classes."""
+
+    @property
+    def plugins(self) -> dict[str, str]:
+        """The entry points that it names, by their group."""
+        named = {PAIRS: self.spatial.plugin, TEMPORAL: self.temporal.plugin if self.temporal else None}
+        return {group: name for group, name in named.items() if name}
 
     @property
     def pair_source(self) -> str:
-        """Its name in `modeling.pairs.SOURCES`."""
+        """Its name in `modeling.pairs.SOURCES`, unless a plug-in takes its place."""
         if self.detector:
             return "proposed"
         return "given" if self.task.gives_boxes else "detected" if self.backbone.kind == "detr" else "learned"
@@ -281,6 +326,9 @@ class TrainConfig(Strict):
     """How many training frames the warm start fits its projection on."""
     spatial: PhaseConfig = PhaseConfig()
     temporal: PhaseConfig = PhaseConfig(steps=88_000, batch=8, views=1)
+    hold_out: Chance = 0.0
+    """This share of the training videos is kept from phase one, and phase two learns from it alone. It then meets
+    the mistakes that it will have to mend, which frames that phase one has fitted do not show."""
     loss: LossConfig = LossConfig()
     augment: AugmentConfig = AugmentConfig()
     clip_norm: PositiveFloat = 0.1

@@ -73,6 +73,11 @@ class Entities:
     def select(self, rows: Ints) -> "Entities":
         return Entities(self.vocabulary, self.classes[rows], self.boxes[rows], self.ids[rows])
 
+    def told_apart(self) -> Bools:
+        """[E, E] both have an id, and not the same one."""
+        known = self.ids != NO_ID
+        return (self.ids[:, None] != self.ids) & known[:, None] & known
+
     @classmethod
     def joined(cls, parts: Sequence["Entities"]) -> "Entities":
         columns = (np.concatenate([getattr(part, name) for part in parts]) for name in ("classes", "boxes", "ids"))
@@ -245,6 +250,8 @@ class SceneGraph:
         )
         # A detector also takes a pair of legs for a second person.
         same &= (iou(subject_boxes, subject_boxes) > SAME_THING) | (nested(subject_boxes) > 0.85)
+        subjects, things = (self.entities.select(end) for end in self.ends[order].T)
+        same &= (subjects.classes[:, None] == subjects.classes) & ~subjects.told_apart() & ~things.told_apart()
         return order[unrepeated(same)]
 
     def to_networkx(self) -> "networkx.MultiDiGraph[str]":

@@ -25,6 +25,7 @@ def query_layout(config: ModelConfig) -> dict[str, int]:
         "pair": width,
         "relation": width,
         "prior_logits": predicates,
+        **({"subject_logits": len(config.vocabulary.classes)} if config.names_subjects else {}),
     }
 
 
@@ -42,6 +43,9 @@ def to_graph(
     # As in OED, "no object" takes its share and never wins.
     objects = softmax(outputs["object_logits"])[:, :-1]
     scores, classes = objects.max(1), np.stack([np.full(count, vocabulary.subject_class), objects.argmax(1)], 1)
+    if config.names_subjects:
+        subjects = softmax(outputs["subject_logits"])
+        scores, classes[:, 0] = scores * subjects.max(1), subjects.argmax(1)
     found = np.stack([outputs["subject_boxes"], outputs["object_boxes"]], 1)
     boxes, entity_ids = clip(to_corners(found).astype(float) * (size * 2), size), None
     if given:

@@ -24,6 +24,8 @@ class Protocol(StrEnum):
     OED = "oed"
     OED_NMS = "oed-nms"
     STTRAN = "sttran"
+    VIDVRD = "vidvrd"
+    """Scores relations through time, where the others score frames."""
 
     @property
     def modes(self) -> tuple[str, ...]:

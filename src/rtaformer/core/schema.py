@@ -46,6 +46,12 @@ class Strict(BaseModel):
         return cls.from_data(parse_json(text))
 
 
+class Foreign(Strict):
+    """For another tool's files, which have keys that we do not need."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
 def _explain(error: ValidationError) -> str:
     # A misspelt key is both unknown and missing; its spelling is the more useful half.
     fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")

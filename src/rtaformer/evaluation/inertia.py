@@ -30,10 +30,25 @@ def auroc(scores: Floats, positive: Bools) -> float | None:
     return float((below + up_to).mean() / 2 / len(negatives))
 
 
-def _found_twice(step: Step) -> Persistent:
+def _in_both(step: Step) -> Bools:
     earlier, later, pairs = step
-    both = (earlier.confidence[pairs.before] >= FOUND) & (later.confidence[pairs.after] >= FOUND)
-    return Persistent._make(column[both] for column in pairs)
+    return (earlier.confidence[pairs.before] >= FOUND) & (later.confidence[pairs.after] >= FOUND)
+
+
+def _found_twice(step: Step) -> Persistent:
+    both = _in_both(step)
+    return Persistent._make(column[both] for column in step[2])
+
+
+def _says_old(step: Step, pairs: Persistent) -> Bools:
+    """[M, F] in the later frame, the model's best predicate is one that held in the earlier."""
+    earlier, later, _ = step
+    return np.take_along_axis(earlier.label.predicates[pairs.before], later.said[pairs.after], 1) > 0
+
+
+def staleness(step: Step) -> Floats:
+    """For each true change, 1 if the model is stale, 0 if not, and NaN unless it found the pair in both frames."""
+    return np.where(_in_both(step)[:, None], _says_old(step, step[2]), np.nan)[step[2].changed]
 
 
 def inertia_counts(step: Step) -> Floats:
@@ -45,7 +60,7 @@ def inertia_counts(step: Step) -> Floats:
     unchanged = pairs.comparable & ~pairs.changed
     # Where two predicates hold at once, moving from one true one to another is no flicker.
     flips = (said != said_before) & ~(old[rows, said_before] & new[rows, said])
-    return np.array([pairs.changed, pairs.changed & old[rows, said], unchanged, unchanged & flips]).sum(1) * 1.0
+    return np.array([pairs.changed, pairs.changed & _says_old(step, pairs), unchanged, unchanged & flips]).sum(1) * 1.0
 
 
 def inertia(steps: Iterable[Step], vocabulary: Vocabulary) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from rtaformer.experiments.ablation import ROWS, Results
+from rtaformer.experiments.ablation import Outcome, Results
 from rtaformer.io.files import write_bytes
 from rtaformer.viz.plots import Bar, bar_chart
 from rtaformer.viz.tables import Table
@@ -17,6 +17,11 @@ Column = Callable[[dict[str, Any]], float | None]
 
 def _recall(group: str, name: str, split: str = "test") -> Column:
     return lambda scores: scores[split][group]["with"].get(name)
+
+
+def _gap(scores: dict[str, Any]) -> float | None:
+    steady, transition = (_recall(group, "R@10")(scores) for group in ("steady", "transition"))
+    return None if steady is None or transition is None else steady - transition
 
 
 def _change_auroc(scores: dict[str, Any]) -> float | None:
@@ -30,12 +35,14 @@ RECALLS: dict[str, Column] = {
     f"{name}{label}": _recall(group, name)
     for name in ("R@10", "mR@10")
     for group, label in (("all", ""), ("transition", " transition"), ("steady", " steady"))
-}
+} | {"Steady − transition": _gap}
 INERTIA: dict[str, Column] = {
     "Stale": lambda scores: scores["test"]["inertia"]["stale_rate"],
     "Flicker": lambda scores: scores["test"]["inertia"]["flicker_rate"],
     "Retention": lambda scores: scores["test"].get("signals", {}).get("index_retention"),
     "Change AUROC": _change_auroc,
+    "TADI strength": lambda scores: scores["test"].get("tadi", {}).get("strength"),
+    "Injection": lambda scores: 100 * scores["test"].get("tadi", {}).get("injection", np.nan),
 }
 GAINS = {
     "val R@10": _recall("all", "R@10", "val"),
@@ -52,8 +59,21 @@ def mean_and_margin(values: Sequence[float]) -> tuple[float, float]:
 
 def _values(results: Results, name: str, column: Column, against: str | None = None) -> Any:
     """One value a seed; with `against`, the difference within each seed."""
-    own = np.array([column(scores) for scores in results[name]], float)
+    own = np.array([column(scores) for scores in results[name].seeds], float)
     return own - _values(results, against, column) if against else own
+
+
+def _staler(first: Outcome, second: Outcome) -> list[float]:
+    """For each seed, on the changes that both rows found. Their own stale rates are over different ones."""
+    differences = []
+    for seeds in zip(first.seeds, second.seeds, strict=True):
+        both = [
+            (a == "s") - (b == "s")
+            for a, b in zip(*(s["test"].get("stale", "") for s in seeds), strict=False)
+            if "-" not in a + b
+        ]
+        differences.append(100 * sum(both) / len(both) if both else np.nan)
+    return differences
 
 
 def _cell(values: Any, sign: str = "") -> str:
@@ -62,29 +82,35 @@ def _cell(values: Any, sign: str = "") -> str:
 
 
 def ablation_tables(results: Results) -> list[Table]:
-    seeds = len(next(iter(results.values())))
+    seeds = len(next(iter(results.values())).seeds)
     note = f"With Constraint, on test, in percent. Means of {seeds} seeds ± half their 95% Student interval."
     tables = [
         Table(
             title,
             ["Row", *columns],
-            [[ROWS[n].title, *(_cell(_values(results, n, c)) for c in columns.values())] for n in results],
+            [[results[n].row.title, *(_cell(_values(results, n, c)) for c in columns.values())] for n in results],
             note,
         )
         for title, columns in (("Recall", RECALLS), ("Inertia", INERTIA))
     ]
     gains = [
         [
-            ROWS[name].title,
-            ROWS[other].title,
+            results[name].row.title,
+            results[other].row.title,
             *(_cell(_values(results, name, column, other), "+") for column in GAINS.values()),
+            _cell(_staler(results[name], results[other]), "+"),
         ]
         for name in results
-        if (other := ROWS[name].against or "") in results
+        if (other := results[name].row.against or "") in results
     ]
     return [
         *tables,
-        Table("Gains", ["Row", "Against", *GAINS], gains, "Paired by seed. A gain inside its own interval is no gain."),
+        Table(
+            "Gains",
+            ["Row", "Against", *GAINS, "Stale, same changes"],
+            gains,
+            "Paired by seed. A gain inside its own interval is no gain.",
+        ),
     ]
 
 
@@ -93,5 +119,5 @@ def write_ablation(results: Results, tables: Path, plot: Path) -> None:
     write_bytes(tables, text.encode())
     first, *others = results
     gains = {name: np.nan_to_num(mean_and_margin(_values(results, name, RECALLS["R@10"], first))) for name in others}
-    bars = [Bar(ROWS[name].title, *gain) for name, gain in gains.items()]
-    write_bytes(plot, bar_chart(f"R@10 gained over “{ROWS[first].title}”, with 95% intervals", bars).encode())
+    bars = [Bar(results[name].row.title, *gain) for name, gain in gains.items()]
+    write_bytes(plot, bar_chart(f"R@10 gained over “{results[first].row.title}”, with 95% intervals", bars).encode())

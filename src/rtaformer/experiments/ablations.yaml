@@ -1,20 +1,28 @@
-# The rows of `rtaformer ablate`. Each changes the base recipe, whose temporal design is first set to the
-# published one. `against` names the row that its gain is measured from.
+# The rows of `rtaformer ablate`. Each changes the base recipe, whose temporal design is first set to the published
+# one; its references stay. `against` names the row that its gain is measured from.
 spatial:
   title: Spatial parsing alone
   changes: {model: {temporal: null}, train: {loss: {ssia: 0}}}
+single:
+  title: OED's stream on one frame
+  against: spatial
+  changes: {model: {temporal: {streams: joint, injection: none, saliency: 0, past: 0, future: 0}}, train: {loss: {ssia: 0}}}
+oed:
+  title: OED's single stream
+  against: single
+  changes: {model: {temporal: {streams: joint, injection: none, saliency: 0}}, train: {loss: {ssia: 0}}}
 ssia:
   title: + SSIA
   against: spatial
   changes: {model: {temporal: null}}
 dta:
   title: + DTA and TADI, no SSIA
-  against: spatial
+  against: oed
   changes: {train: {loss: {ssia: 0}}}
 no-delta:
   title: SSIA + DTA, no delta
   against: ssia
-  changes: {model: {temporal: {injection: none, saliency: 0}}}
+  changes: {model: {temporal: {injection: none}}}
 direction:
   title: Direction only
   against: no-delta
@@ -26,10 +34,10 @@ raw:
 published:
   title: RTAformer as published
   against: no-delta
-oed:
-  title: OED's single stream
-  against: dta
-  changes: {model: {temporal: {streams: joint, injection: none, saliency: 0}}, train: {loss: {ssia: 0}}}
+no-saliency:
+  title: Without saliency
+  against: published
+  changes: {model: {temporal: {saliency: 0}}}
 smoothed:
   title: "Control: smoothed scores"
   against: ssia
@@ -40,22 +48,22 @@ shuffled:
   against: published
   changes: {model: {temporal: {shuffle: true}}}
 align:
-  title: Align, then subtract
+  title: + Alignment
   against: published
   changes: {model: {temporal: {align: true}}}
 change:
-  title: Align + change head
-  against: align
-  changes: {model: {temporal: {align: true, change_head: true}}}
-near:
-  title: Nearest references
+  title: + Change head
   against: published
-  changes: {model: {temporal: {past: 1, future: 1}}}
+  changes: {model: {temporal: {change_head: true}}}
 track:
-  title: Nearest + track blending
-  against: near
-  changes: {model: {temporal: {track: true, past: 1, future: 1}}}
+  title: + Track blending
+  against: published
+  changes: {model: {temporal: {track: true}}}
 plus:
   title: RTAformer-plus
   against: published
-  changes: {model: {temporal: {align: true, change_head: true, track: true, past: 1, future: 1}}}
+  changes: {model: {temporal: {align: true, change_head: true, track: true}}}
+plus-no-ssia:
+  title: RTAformer-plus, no SSIA
+  against: dta
+  changes: {model: {temporal: {align: true, change_head: true, track: true}}, train: {loss: {ssia: 0}}}

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from rtaformer.core.coco import COCO_NAMES, COCO_PERSON
 from rtaformer.core.detections import Detections
 from rtaformer.core.errors import InputError, listed, located
 from rtaformer.core.graph import NO_ID
-from rtaformer.core.schema import Strict, parse_json
+from rtaformer.core.schema import Foreign, parse_json
 from rtaformer.core.units import Units
 from rtaformer.core.user_boxes import Box, class_of, to_detections
 from rtaformer.core.vocabulary import Vocabulary
@@ -26,11 +26,7 @@ from rtaformer.io.progress import console
 MAX_BYTES = 512 * 2**20
 
 
-class _Open(Strict):
-    model_config = ConfigDict(extra="ignore")
-
-
-class _Result(_Open):
+class _Result(Foreign):
     image_id: int | str
     category_id: int
     bbox: Corners
@@ -38,17 +34,17 @@ class _Result(_Open):
     track_id: Id | None = None
 
 
-class _Category(_Open):
+class _Category(Foreign):
     id: int
     name: str
 
 
-class _Image(_Open):
+class _Image(Foreign):
     id: int | str
     file_name: str
 
 
-class _Coco(_Open):
+class _Coco(Foreign):
     annotations: list[_Result]
     categories: Annotated[list[_Category], Field(default_factory=list)]
     images: Annotated[list[_Image], Field(default_factory=list)]

@@ -8,6 +8,7 @@ from rtaformer.core.graph import SceneGraph
 from rtaformer.core.vocabulary import ACTION_GENOME, Vocabulary
 from rtaformer.io.files import decode, read_settings
 from rtaformer.io.lines import parse_line
+from rtaformer.io.relation_files import SUFFIX
 
 SPLITS = ("train", "val", "test")
 MAX_LINE_BYTES = 32 * 2**20
@@ -63,7 +64,8 @@ def read_labels(path: Path) -> list[SceneGraph]:
 
 def data_set_files(folder: Path) -> list[Path]:
     """Every name that has a meaning in a data set's folder, be it there or not."""
-    return [*(folder / f"{split}.jsonl" for split in SPLITS), folder / "vocabulary.json"]
+    splits = (folder / f"{split}{suffix}" for suffix in (".jsonl", SUFFIX) for split in SPLITS)
+    return [*splits, folder / "vocabulary.json"]
 
 
 def source_files(labels: Iterable[SceneGraph]) -> list[Path]:

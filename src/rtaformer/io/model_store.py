@@ -8,6 +8,7 @@ from rtaformer.core.errors import InputError, located
 from rtaformer.io import hub
 from rtaformer.io.files import read_versioned, write_json
 from rtaformer.io.migrations import FORMAT, upgrade_model
+from rtaformer.io.plugins import check_plugins
 
 DETECT, PARSE, REFINE = "detect.onnx", "parse.onnx", "refine.onnx"
 BUNDLED = {path.parent.name: path.parent for path in Path(__file__).parents[1].glob(f"weights/*/{hub.CONFIG}")}
@@ -46,7 +47,10 @@ def read_config(folder: Path) -> ModelConfig:
     with located(folder / hub.CONFIG):
         version, model = read_versioned(folder / hub.CONFIG, FORMAT, "model")
         upgrade_model(model, version)
-        return ModelConfig.from_data(model)
+        config = ModelConfig.from_data(model)
+        if not is_export(folder):
+            check_plugins(config)
+    return config
 
 
 def write_config(folder: Path, config: ModelConfig) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from rtaformer.core.config import Recipe, TrainConfig
 from rtaformer.core.errors import InputError, located, suggest
 from rtaformer.io.files import read_settings
+from rtaformer.io.plugins import check_plugins
 from rtaformer.io.settings_yaml import parse_yaml
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).parents[1].glob("presets/*.yaml"))}
@@ -31,7 +32,9 @@ def load_recipe(
         with located(f"--set {override}"):
             tree = merge(tree, _parse_override(override))
     with located(f"{name} with --set" if overrides else name):
-        return Recipe.from_data(tree)
+        recipe = Recipe.from_data(tree)
+        check_plugins(recipe.model)
+    return recipe
 
 
 def _read(name: str, folder: Path, seen: tuple[Path, ...], renamed: Mapping[str, str]) -> list[tuple[Path, Tree]]:

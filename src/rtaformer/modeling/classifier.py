@@ -20,10 +20,10 @@ SCALE = 100
 
 @dataclass(frozen=True)
 class Rows:
-    """A row for each object or each predicate, and then `extra` ones that are no name, such as "no object"."""
+    """A row for each object, class or predicate, and then `extra` ones that are no name, such as "no object"."""
 
     vocabulary: Vocabulary
-    kind: Literal["objects", "predicates"]
+    kind: Literal["objects", "classes", "predicates"]
     extra: int = 0
 
     @property
@@ -39,6 +39,8 @@ class Rows:
         for row, name in enumerate(self.names):
             if self.kind == "objects":
                 theirs = old.object_names.find(name)
+            elif self.kind == "classes":
+                theirs = old.class_names.find(name)
             else:
                 theirs = old.find_predicate(name, self.vocabulary.families[self.vocabulary.family_of[row]].name)
             if theirs is not None:
@@ -164,6 +166,10 @@ Classifier = LinearClassifier | TextClassifier
 def object_classifier(config: ModelConfig, extra: int = 1) -> Classifier:
     """The extra row is "no object"."""
     return _classifier(config, Rows(config.vocabulary, "objects", extra))
+
+
+def subject_classifier(config: ModelConfig) -> Classifier | None:
+    return _classifier(config, Rows(config.vocabulary, "classes")) if config.names_subjects else None
 
 
 def predicate_classifier(config: ModelConfig) -> Classifier:

@@ -17,3 +17,7 @@ def choose_device(name: str | None = None) -> torch.device:
 
 def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def uses_bfloat16(precision: str, device: torch.device) -> bool:
+    return has_bfloat16(device) if precision == "auto" else precision == "bfloat16"

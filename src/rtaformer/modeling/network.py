@@ -6,12 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from rtaformer.core.config import ModelConfig
+from rtaformer.core.errors import InputError
 from rtaformer.modeling.backbones import empty_backbone
 from rtaformer.modeling.classifier import predicate_classifier
 from rtaformer.modeling.layers import Pretrained, in_float32, learned, zero
-from rtaformer.modeling.pairs import SOURCES
+from rtaformer.modeling.pairs import source_of
 from rtaformer.modeling.relation_decoder import RelationContextDecoder
 from rtaformer.modeling.temporal.module import TemporalModule, without_time
+from rtaformer.modeling.temporal.plugin import TemporalPlugin
 from rtaformer.modeling.tensors import Features, GivenPairs, Queries, Refined
 
 
@@ -23,15 +25,21 @@ class Network(nn.Module):
         self.config = config
         self.backbone = empty_backbone(config)
         self.encoder = self.backbone.make_encoder(config.spatial)
-        self.pairs = SOURCES[config.pair_source](config)
+        self.pairs = source_of(config)(config)
         if config.spatial.relation_layers:
             self.relation_decoder = RelationContextDecoder(config.spatial)
             self.predicate_classifier = predicate_classifier(config)
             if self.pairs.prior:
                 zero(self.predicate_classifier)
-        self.temporal = TemporalModule(config, self.pairs) if config.temporal else None
+        self.temporal: TemporalModule | TemporalPlugin | None = None
+        if config.temporal:
+            self.temporal = TemporalPlugin(config) if config.temporal.plugin else TemporalModule(config, self.pairs)
         for part in self.pretrained_parts().values():
             part.requires_grad_(False).eval()
+        frozen = tuple(f"{name}." for name in self.pretrained_parts())
+        for name in sorted(self.state_dict().keys() & dict(self.named_buffers()).keys()):
+            if not name.startswith(frozen):
+                raise InputError(f"{name} is a buffer, which a model folder would lose; make it a parameter")
 
     def parse(self, pixels: Tensor, aspect: Tensor, given: GivenPairs | None = None) -> Queries:
         """RGB bytes [B, 3, H, W] to each frame's queries. `aspect` [B] is the pictures' shape before resizing."""

@@ -1,7 +1,7 @@
 """What the network's steps hand to each other."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 import torch
@@ -19,7 +19,7 @@ class Tensors:
     """Tensors that share their leading axes."""
 
     def items(self) -> dict[str, Tensor]:
-        return {field.name: value for field in fields(self) if (value := getattr(self, field.name)) is not None}
+        return {one.name: value for one in fields(self) if (value := getattr(self, one.name)) is not None}
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Self:
         return type(self)(**{name: change(value) for name, value in self.items().items()})
@@ -84,10 +84,12 @@ class Pairs(Tensors):
     """[B, Q, 4]"""
     object_logits: Tensor
     """[B, Q, C + 1]; the last is "no object"."""
+    subject_logits: Tensor | None = field(default=None, kw_only=True)
+    """[B, Q, classes], from a model that names its subjects."""
 
     def pairs(self) -> "Pairs":
-        """These three alone."""
-        return Pairs(self.subject_boxes, self.object_boxes, self.object_logits)
+        """These alone."""
+        return Pairs(self.subject_boxes, self.object_boxes, self.object_logits, subject_logits=self.subject_logits)
 
 
 @dataclass

@@ -59,6 +59,16 @@ def videos(graphs: Sequence[SceneGraph]) -> list[Video]:
     return list(by_video(graph for graph in graphs if graph.source).values())
 
 
+def by_phase(lines: Sequence[SceneGraph], hold_out: float) -> tuple[Sequence[SceneGraph], Sequence[SceneGraph]]:
+    """The lines that each phase learns from. The videos that are held out are the same for every seed."""
+    names = sorted(video[0].video for video in videos(lines))
+    count = min(math.ceil(hold_out * len(names)), len(names) - 1)
+    if count <= 0:
+        return lines, lines
+    held = {names[index] for index in np.random.default_rng(0).permutation(len(names))[:count]}
+    return [line for line in lines if line.video not in held], [line for line in lines if line.video in held]
+
+
 class Corpus:
     def __init__(self, folders: Sequence[Path]) -> None:
         self.sets = [DataSet.read(folder) for folder in folders]

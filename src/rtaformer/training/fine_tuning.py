@@ -13,6 +13,7 @@ from rtaformer.modeling.transfer import ADVICE, copy_weights
 FIXED = (
     *(f"backbone.{key}" for key in ("kind", "id", "width", "depth", "layers")),
     *(f"spatial.{key}" for key in ("width", "heads", "queries", "pre_norm", "learned_queries", "add_positions")),
+    "spatial.plugin",
     "text_encoder",
 )
 """The settings that give every weight its meaning."""

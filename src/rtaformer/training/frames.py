@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -26,14 +27,16 @@ from rtaformer.training.views import View
 
 ViewedFrame = tuple[SceneGraph, View]
 Parse = Callable[[SceneGraph, View], Queries]
+REFINED_AT_ONCE = 16
 
 
 class Frames:
-    def __init__(self, network: Network, folder: Path, cache_features: bool) -> None:
+    def __init__(self, network: Network, folder: Path, cache_features: bool, bfloat16: bool = False) -> None:
+        """`bfloat16` is how the backbone runs to fill the cache."""
         self.network, self.config, self.folder, self.pictures = network, network.config, folder, Pictures(folder)
         self._readers = ThreadPoolExecutor(os.cpu_count())
         self._reading: dict[ViewedFrame, Future[Arrays]] = {}
-        self.detector, self.feature_cache = TorchEngine(network).detect, None
+        self.detector, self.feature_cache, self.bfloat16 = TorchEngine(network).detect, None, bfloat16
         if cache_features:
             weights = (value for part in network.pretrained_parts().values() for value in part.state_dict().values())
             detector = (
@@ -41,7 +44,8 @@ class Frames:
                 if self.config.detector
                 else ()
             )
-            key = digest(self.config.backbone, self.config.picture, *detector, weights=weights)
+            source = self.config.spatial.plugin, self.config.spatial.options
+            key = digest(self.config.backbone, self.config.picture, *detector, *source, bfloat16, weights=weights)
             self.feature_cache = TensorCache(folder / f"features-{key}", Features, self._encode_one, self._boxes)
 
     def prefetch(self, frames: Sequence[ViewedFrame]) -> None:
@@ -78,7 +82,8 @@ class Frames:
     def predict(self, video: Video, parse: Parse) -> Iterator[Refined]:
         """Each labelled frame's prediction, from the references that a stream would use."""
         windows = SlidingWindow[Queries](self.config.temporal).over(parse(label, View()) for label in video)
-        return (self.refine([window])[0] for window in windows)
+        while batch := list(islice(windows, REFINED_AT_ONCE)):
+            yield from map(self.refine(batch).__getitem__, range(len(batch)))
 
     def graph(self, prediction: Prediction, label: SceneGraph) -> SceneGraph:
         assert label.size
@@ -89,7 +94,7 @@ class Frames:
         """A cache of `parse`, good for as long as the spatial weights stay as they are now."""
         weights = (value for name, value in self.network.state_dict().items() if not name.startswith("temporal."))
         settings = self.config.model_dump(exclude={"temporal", "interval"})
-        key = digest(settings, self.feature_cache is None, weights=weights)
+        key = digest(settings, self.feature_cache and self.feature_cache.folder.name, weights=weights)
         return TensorCache(self.folder / f"queries-{key}", Queries, self._parse_exactly, self._told)
 
     def _boxes(self, label: SceneGraph, view: View) -> object:
@@ -124,10 +129,12 @@ class Frames:
         pixels, aspect = tensors.pop("pixels"), tensors.pop("aspect")
         return self.network.encode(pixels, aspect, GivenPairs(**tensors) if tensors else None)
 
-    # What is cached is made a frame at a time in full precision, so it never depends on the batch that asked.
+    # What is cached is made a frame at a time in one precision, so it never depends on the batch that asked.
     def _encode_one(self, graph: SceneGraph, view: View) -> Features:
         with torch.autocast(self.network.device.type, enabled=False):
-            return self._encode(self._pixels(graph, view))[0]
+            inputs = self._pixels(graph, view)
+        with torch.autocast(self.network.device.type, torch.bfloat16, enabled=self.bfloat16):
+            return self._encode(inputs)[0]
 
     def _parse_exactly(self, graph: SceneGraph, view: View) -> Queries:
         with torch.autocast(self.network.device.type, enabled=False):

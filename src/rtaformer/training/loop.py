@@ -18,9 +18,10 @@ from rtaformer.core.config import PhaseConfig
 from rtaformer.core.errors import InputError, Stopped
 from rtaformer.io.distributed import Distributed
 from rtaformer.io.progress import console, track
-from rtaformer.modeling.devices import has_bfloat16
+from rtaformer.modeling.devices import uses_bfloat16
 from rtaformer.training.corpus import Video
 from rtaformer.training.curves import Curves
+from rtaformer.training.injection import measured_injection
 from rtaformer.training.losses import Losses
 from rtaformer.training.optimisers import optimisers
 from rtaformer.training.phases import Phase
@@ -85,9 +86,11 @@ class Loop:
         title = f"Phase {self.phase.number + 1}, {self.phase.name}"
         with deferred_signals() as received:
             for step in track(range(state.step, steps), title, steps, state.step):
-                losses = self.step(step)
+                with measured_injection(self.network) as tadi:
+                    losses = self.step(step)
                 state.step = step + 1
-                self.curves.add(self.phase.name, state.step, losses | {"rate": learning_rate(step, self.settings)})
+                rate = {"rate": learning_rate(step, self.settings)}
+                self.curves.add(self.phase.name, state.step, losses | rate | tadi)
                 if state.step in validate_at:
                     self._validate()
                 stop = self.processes.largest(max(received, default=0))
@@ -141,18 +144,18 @@ class Loop:
             yield self.phase.losses_without_pictures(step)
 
     def _precision(self) -> torch.autocast:
-        device, precision = self.network.device, self.phase.config.precision
-        halve = has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
-        return torch.autocast(device.type, torch.bfloat16, enabled=halve)
+        device = self.network.device
+        return torch.autocast(device.type, torch.bfloat16, enabled=uses_bfloat16(self.phase.config.precision, device))
 
     def _validate(self) -> None:
         state = self.state
-        scores = validate(self.phase, self.val, self.processes)
+        with measured_injection(self.network) as tadi:
+            scores = validate(self.phase, self.val, self.processes)
         if not scores:
             return
         score = float(np.mean([list(recalls.values()) for recalls in scores.values()]))
         record: dict[str, Any] = {"phase": self.phase.name, "step": state.step, "score": score, "val": scores}
-        state.history.append(record)
+        state.history.append(record | tadi)
         self.curves.add(self.phase.name, state.step, {"val": score})
         if state.best_score is None or score >= state.best_score - TIE:
             state.best_score = score
@@ -161,7 +164,8 @@ class Loop:
             each = ", ".join(
                 f"{name} {recalls['R@10']:.1f} / {recalls['R@20']:.1f}" for name, recalls in scores.items()
             )
-            console.print(f"{self.phase.name} step {state.step}: val R@10 / R@20 {each}")
+            opened = "; TADI's strength {strength:.2f}, injection {injection:.0%}".format(**tadi) if tadi else ""
+            console.print(f"{self.phase.name} step {state.step}: val R@10 / R@20 {each}{opened}")
 
     def _save(self) -> None:
         if self.processes.is_main:

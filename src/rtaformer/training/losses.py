@@ -51,6 +51,13 @@ def class_loss(logits: Tensor, targets: Targets, match: Match, whole: Targets, n
     return (each * weights).sum() / total_weight.clamp(min=1e-9)
 
 
+def subject_loss(logits: Tensor, targets: Targets, match: Match, whole: Targets) -> Tensor:
+    """On matched queries only, as the object's classifier says whether there is a pair."""
+    own = take(logits, match.query).float().transpose(1, 2)
+    each = functional.cross_entropy(own, targets.subjects, reduction="none")
+    return (each * match.matched).sum() / whole.real.sum().clamp(min=1)
+
+
 def box_losses(prediction: Prediction, targets: Targets, match: Match, whole: Targets, config: LossConfig) -> Losses:
     found = torch.stack(
         [take(prediction.subject_boxes, match.query), take(prediction.object_boxes, match.query)]
@@ -74,4 +81,6 @@ def set_losses(
         no_object = config.no_object * source.rejects
         scored = Match(match.query, match.matched & targets.in_use) if source.scores_use else match
         losses["object"] = config.object * class_loss(prediction.object_logits, targets, scored, whole, no_object)
+    if prediction.subject_logits is not None:
+        losses["subject"] = config.object * subject_loss(prediction.subject_logits, targets, match, whole)
     return losses | (box_losses(prediction, targets, match, whole, config) if source.learns_boxes else {})

@@ -32,6 +32,8 @@ def costs(prediction: Prediction, targets: Targets, vocabulary: Vocabulary, conf
     true = torch.stack([targets.subject_boxes, targets.object_boxes])[:, :, :, None]
     cost = config.box * (found - true).abs().sum(-1).amax(0) - config.giou * generalised_iou(found, true).amin(0)
     cost -= take(prediction.object_logits.float().softmax(-1).transpose(1, 2), targets.objects)
+    if prediction.subject_logits is not None:
+        cost -= take(prediction.subject_logits.float().softmax(-1).transpose(1, 2), targets.subjects)
 
     probabilities = predicate_probabilities(prediction.predicate_logits, vocabulary).transpose(1, 2)
     for family, span in enumerate(vocabulary.spans):

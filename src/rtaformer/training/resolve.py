@@ -4,8 +4,10 @@ from typing import Any
 
 from rtaformer.core.config import ModelConfig, Recipe
 from rtaformer.core.errors import InputError
+from rtaformer.core.graph import SceneGraph
 from rtaformer.core.preprocess import Given
 from rtaformer.io import hub
+from rtaformer.modeling.pairs import source_of
 from rtaformer.modeling.pairs.source import PairSource
 from rtaformer.training.corpus import Corpus
 from rtaformer.training.run import Run
@@ -19,6 +21,14 @@ def resolve(recipe: Recipe, corpus: Corpus, run: Run) -> Recipe:
     model: dict[str, Any] = recipe.model.model_dump() | {"vocabulary": corpus.vocabulary}
     if "interval" not in given:
         model["interval"] = corpus.interval() or recipe.model.interval
+    if not recipe.model.task.gives_classes and (line := _with_other_subjects(corpus)):
+        if not source_of(recipe.model).learns_subjects:
+            name = line.subject_names[(line.classes[:, 0] != corpus.vocabulary.subject_class).argmax()]
+            raise InputError(
+                f"{line.origin}: has {name} as a subject, and this model calls every subject "
+                f"{corpus.vocabulary.subject}; leave such pairs out, or train rtaformer-s"
+            )
+        model["names_subjects"] = True
     begun = run.description()["model"] if run.record.exists() else {}
     for key in ("backbone", "detector", "text_encoder"):
         part, earlier = model[key], begun.get(key)
@@ -29,6 +39,11 @@ def resolve(recipe: Recipe, corpus: Corpus, run: Run) -> Recipe:
     return Recipe(model=ModelConfig.from_data(model), train=recipe.train)
 
 
+def _with_other_subjects(corpus: Corpus) -> SceneGraph | None:
+    lines = (line for data_set in corpus.sets for line in (*data_set.train, *data_set.val))
+    return next((line for line in lines if (line.classes[:, 0] != corpus.vocabulary.subject_class).any()), None)
+
+
 def unlearnable(source: PairSource, corpus: Corpus) -> str | None:
     """What part of the data a network with this source of pairs cannot learn from. Raises if that is all of it."""
     config, vocabulary = source.config, source.config.vocabulary
@@ -36,11 +51,6 @@ def unlearnable(source: PairSource, corpus: Corpus) -> str | None:
     for line in (line for data_set in corpus.sets for line in (*data_set.train, *data_set.val)):
         if line.source:
             Given.of(line, config)  # to refuse now a frame with too many pairs
-        if not config.task.gives_classes and (others := line.classes[:, 0] != vocabulary.subject_class).any():
-            raise InputError(
-                f"{line.origin}: has {line.subject_names[others.argmax()]} as a subject, and a model for {config.task} "
-                f"calls every subject {vocabulary.subject}; leave such pairs out, or train with --task predcls"
-            )
 
     labelled, findable = {int(index) for line in lines for index in line.objects}, source.findable()
     if unseen := [vocabulary.objects[index] for index in sorted(labelled) if not findable[index]]:

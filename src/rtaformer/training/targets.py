@@ -20,6 +20,8 @@ class Targets(Tensors):
     """[B, M, 4]"""
     object_boxes: Tensor
     """[B, M, 4]"""
+    subjects: Tensor
+    """[B, M]"""
     objects: Tensor
     """[B, M]"""
     predicates: Tensor
@@ -38,7 +40,7 @@ class Targets(Tensors):
         vocabulary = labels[0].vocabulary
         shape = len(labels), max(1, *map(len, labels))
         boxes = np.zeros((2, *shape, 4), np.float32)
-        objects, real, in_use = np.zeros(shape, np.int64), np.zeros(shape, bool), np.zeros(shape, bool)
+        classes, real, in_use = np.zeros((2, *shape), np.int64), np.zeros(shape, bool), np.zeros(shape, bool)
         predicates = np.zeros((*shape, len(vocabulary.predicates)), np.float32)
         labelled = np.zeros((*shape, len(vocabulary.families)), bool)
         aspect = np.ones(len(labels), np.float32)
@@ -48,8 +50,8 @@ class Targets(Tensors):
             # Only the prior sees a line with no size, and any square that holds its boxes will do for that.
             width, height = label.size or (corners.max(initial=1),) * 2
             boxes[:, row, : len(label)] = corners / (width, height, width, height)
-            objects[pairs], real[pairs], aspect[row] = label.objects, True, width / height
+            classes[:, row, : len(label)], real[pairs], aspect[row] = label.classes.T, True, width / height
             predicates[pairs], labelled[pairs], in_use[pairs] = label.predicates > 0, label.labelled, label.in_use()
         subject_boxes, object_boxes = from_corners(torch.from_numpy(boxes))
-        columns = objects, predicates, labelled, real, in_use, aspect
+        columns = *classes, predicates, labelled, real, in_use, aspect
         return cls(subject_boxes, object_boxes, *map(torch.from_numpy, columns))

@@ -15,12 +15,13 @@ from rtaformer.io.distributed import Distributed
 from rtaformer.io.files import write_json
 from rtaformer.io.progress import console
 from rtaformer.modeling.checkpoint import save_model
-from rtaformer.modeling.devices import choose_device
+from rtaformer.modeling.devices import choose_device, uses_bfloat16
+from rtaformer.modeling.layers import learned
 from rtaformer.modeling.network import Network
 from rtaformer.modeling.pretrained import load_pretrained
 from rtaformer.training.cache import clear
 from rtaformer.training.card import model_card
-from rtaformer.training.corpus import Corpus, Video, videos
+from rtaformer.training.corpus import Corpus, Video, by_phase, videos
 from rtaformer.training.curves import Curves
 from rtaformer.training.frames import Frames
 from rtaformer.training.loop import Loop
@@ -55,7 +56,8 @@ def train(
     network = load_pretrained(network).to(chosen)
     if recipe.train.compile:
         network.compile_parts()
-    frames = Frames(network, cache or run.cache, cache_features=recipe.train.spatial.views is not None)
+    halves = uses_bfloat16(recipe.train.precision, chosen)
+    frames = Frames(network, cache or run.cache, recipe.train.spatial.views is not None, halves)
     with processes.main_first():
         if processes.is_main:
             _begin(run, description, frames, corpus, recipe)
@@ -63,16 +65,17 @@ def train(
         val: dict[str, Sequence[Video]] = {
             name: videos(frames.pictures.prepare(data_set.val)) for name, data_set in corpus.named().items()
         }
+    first, second = zip(*(by_phase(lines, recipe.train.hold_out) for lines in sets), strict=True)
     state = run.load()
     network.load_own(state.weights)
 
     with closing(Curves(run.curves if processes.is_main else None)) as curves:
         if state.phase == 0:
-            Loop(SpatialPhase(frames, sets, recipe.train), run, state, val, processes, curves, save_every).train()
-        if state.phase == 1 and network.temporal:
+            Loop(SpatialPhase(frames, first, recipe.train), run, state, val, processes, curves, save_every).train()
+        if state.phase == 1 and network.temporal and learned(network.temporal):
             if state.step == 0:
                 network.start_temporal()
-            Loop(TemporalPhase(frames, sets, recipe.train), run, state, val, processes, curves, save_every).train()
+            Loop(TemporalPhase(frames, second, recipe.train), run, state, val, processes, curves, save_every).train()
 
     with processes.main_first():
         if processes.is_main:

@@ -123,13 +123,23 @@ def _events(events: dict[str, Any]) -> Table:
     )
 
 
+def relations_table(results: dict[str, Any]) -> Table:
+    figures, title = (
+        results["relations"],
+        f"Relations in {results['counts']['videos']} videos, percent, vidvrd protocol",
+    )
+    return Table(title, list(figures), [[figure(value, 2) for value in figures.values()]])
+
+
 def evaluation_notes(results: dict[str, Any]) -> list[str]:
     notes = {
         "frames_without_prediction": "{} labelled frames have no prediction. They score 0.",
         "frames_without_triplets": "{} labelled frames have no true triplet. They are left out.",
         "predictions_without_label": "{} predicted frames have no label. They are ignored.",
+        "videos_without_prediction": "{} labelled videos have no prediction. They score 0.",
+        "videos_without_label": "{} predicted videos have no label. They are ignored.",
     }
-    counted = [note.format(results["counts"][key]) for key, note in notes.items() if results["counts"][key]]
+    counted = [note.format(results["counts"][key]) for key, note in notes.items() if results["counts"].get(key)]
     return counted + results.get("doubts", [])
 
 
@@ -139,13 +149,13 @@ def comparison_table(comparison: dict[str, Any]) -> Table:
             return ["one video", ""]
         return [f"{interval[0]:+.1f} to {interval[1]:+.1f}", "B" if interval[0] > 0 else "A" if interval[1] < 0 else ""]
 
+    by_frame = "task" in comparison
     return Table(
-        f"A against B, percent, {comparison['task']}, {comparison['protocol']} protocol",
-        ["Frames", "Constraint", "Metric", "A", "B", "B − A", "95% interval", "Better"],
+        f"A against B, percent, {comparison['task'] + ', ' if by_frame else ''}{comparison['protocol']} protocol",
+        [*("Frames", "Constraint") * by_frame, "Metric", "A", "B", "B − A", "95% interval", "Better"],
         [
             [
-                r["frames"],
-                MODES[r["mode"]],
+                *((r["frames"], MODES[r["mode"]]) if by_frame else ()),
                 r["metric"],
                 figure(r["a"]),
                 figure(r["b"]),

@@ -2,7 +2,6 @@
 
 import json
 import os
-import zlib
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from pathlib import Path
 from rtaformer.core.errors import InputError, located
 from rtaformer.datasets.action_genome.annotations import Record, annotation_files, read_annotations
 from rtaformer.datasets.action_genome.extract import extract, extraction_rate, frame_name
+from rtaformer.datasets.splits import with_val
 from rtaformer.io.files import read_versioned, relative_path, write_json
 from rtaformer.io.jsonl import SPLITS, write_lines
 from rtaformer.io.outputs.claims import Origin, claim
@@ -39,11 +39,6 @@ class Imported:
     without_picture: int = 0
 
 
-def our_split(record: Record) -> str:
-    """One training video in twenty, chosen by its name alone, is `val`."""
-    return "val" if record.split == "train" and zlib.crc32(_name(record).encode()) % 20 == 0 else record.split
-
-
 def import_action_genome(root: Path, out: Path, min_side: float = 0, min_frames: int = 1) -> Imported:
     if not root.is_dir():
         raise InputError(f"{root}: no such folder")
@@ -63,7 +58,7 @@ def import_action_genome(root: Path, out: Path, min_side: float = 0, min_frames:
         rate = extraction_rate(root / "videos" / video)
         for record in records:
             source = sources[video].get(record.number)
-            lines[our_split(record)].append(_line(record, source, rate))
+            lines[with_val(record.split, _name(record))].append(_line(record, source, rate))
             result.without_picture += source is None
     with claimed.writing() as drafts:
         for split, of_split in lines.items():

@@ -1,7 +1,7 @@
 """The camera and its troubles: it drifts, loses focus, and balloons float past in front of it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from rtaformer.datasets.simulator.room import Colour, tint
@@ -19,6 +19,7 @@ class Shot:
     blur: float
     """In pixels."""
     balloons: list[tuple[complex, float, Colour]]
+    light: float = 1.0
 
     def pixel(self, point: complex) -> tuple[float, float]:
         offset = (point - self.centre) * SIZE[0] / self.width
@@ -27,6 +28,13 @@ class Shot:
     def box(self, low: complex, high: complex) -> list[float]:
         (left, bottom), (right, top) = self.pixel(low), self.pixel(high)
         return [round(min(max(v, 0), side), 1) for v, side in zip((left, top, right, bottom), SIZE * 2, strict=True)]
+
+    def spoiled(self, figure: complex, random: Random) -> "Shot":
+        """A balloon hides the figure, or else the light fails, partly or wholly."""
+        if random.random() < 0.5:
+            return replace(self, light=random.uniform(0, 0.06))
+        place = complex(figure.real + random.gauss(0, 0.12), random.gauss(0.9, 0.08))
+        return replace(self, balloons=[(place, random.uniform(0.7, 1.0), tint(random, (0.62, 0.75), (0.5, 0.75)))])
 
 
 class Camera:

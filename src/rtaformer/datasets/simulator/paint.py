@@ -31,7 +31,7 @@ def paint(room: Room, moment: Moment, shot: Shot) -> Image.Image:
         )
         canvas.oval(centre, radius * (1 + 1.15j), colour)
         canvas.oval(centre + radius * (-0.4 + 0.5j), radius * (0.16 + 0.26j), shade(colour, 0.55))
-    picture = canvas.picture()
+    picture = canvas.picture().point(lambda value: round(value * shot.light))
     return picture.filter(ImageFilter.GaussianBlur(shot.blur)) if shot.blur > 0.2 else picture
 
 

@@ -1,5 +1,7 @@
 """Where a network's subject-object pairs come from. `source.PairSource` is all that the rest of it knows."""
 
+from rtaformer.core.config import PAIRS, ModelConfig
+from rtaformer.io.plugins import load_plugin
 from rtaformer.modeling.pairs.detected import DetectedSource
 from rtaformer.modeling.pairs.given import GivenSource
 from rtaformer.modeling.pairs.learned import LearnedSource
@@ -12,3 +14,8 @@ SOURCES: dict[str, type[PairSource]] = {
     "given": GivenSource,
     "proposed": ProposedSource,
 }
+
+
+def source_of(config: ModelConfig) -> type[PairSource]:
+    plugin = config.spatial.plugin
+    return load_plugin(PAIRS, plugin, PairSource) if plugin else SOURCES[config.pair_source]

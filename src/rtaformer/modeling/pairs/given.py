@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from rtaformer.core.config import ModelConfig
 from rtaformer.core.preprocess import EMPTY
-from rtaformer.modeling.classifier import ClassEmbedding, object_classifier
+from rtaformer.modeling.classifier import ClassEmbedding, object_classifier, subject_classifier
 from rtaformer.modeling.geometry import coverage
 from rtaformer.modeling.layers import in_float32, mlp, product, sine_positions
 from rtaformer.modeling.pairs.prior import GEOMETRY, PairPrior, pair_geometry
@@ -30,14 +30,16 @@ class ClassHead(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.classifier = object_classifier(config, extra=0)
+        self.subject_classifier = subject_classifier(config)
 
     def forward(self, pair: Tensor, so_far: Pairs) -> Pairs:
-        no_object = so_far.object_logits[..., -1:]
-        return replace(so_far, object_logits=torch.cat([in_float32(self.classifier, pair), no_object], -1))
+        objects = torch.cat([in_float32(self.classifier, pair), so_far.object_logits[..., -1:]], -1)
+        subjects = in_float32(self.subject_classifier, pair) if self.subject_classifier else None
+        return replace(so_far, object_logits=objects, subject_logits=subjects)
 
 
 class GivenSource(PairSource):
-    ordered = False
+    learns_subjects, ordered = True, False
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from rtaformer.core.coco import COCO_PERSON, class_map
 from rtaformer.core.config import ModelConfig
-from rtaformer.modeling.classifier import object_classifier
+from rtaformer.modeling.classifier import object_classifier, subject_classifier
 from rtaformer.modeling.detector import Detector
 from rtaformer.modeling.layers import in_float32, mlp
 from rtaformer.modeling.pairs.prior import PairPrior
@@ -16,7 +16,7 @@ from rtaformer.modeling.transformer import Memory, QueryDecoder
 
 
 class PairHeads(nn.Module):
-    """Two boxes and the object's class."""
+    """Two boxes, the object's class and, where there are several, the subject's."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -24,14 +24,16 @@ class PairHeads(nn.Module):
         self.subject_box = mlp(width, width, width, 4)
         self.object_box = mlp(width, width, width, 4)
         self.classifier = object_classifier(config)
+        self.subject_classifier = subject_classifier(config)
 
     def forward(self, pair: Tensor, _so_far: Pairs | None = None) -> Pairs:
         subject_boxes, object_boxes = (in_float32(head, pair).sigmoid() for head in (self.subject_box, self.object_box))
-        return Pairs(subject_boxes, object_boxes, in_float32(self.classifier, pair))
+        subjects = in_float32(self.subject_classifier, pair) if self.subject_classifier else None
+        return Pairs(subject_boxes, object_boxes, in_float32(self.classifier, pair), subject_logits=subjects)
 
 
 class LearnedSource(PairSource):
-    learns_boxes = learns_classes = rejects = True
+    learns_boxes = learns_classes = learns_subjects = rejects = True
     heads: PairHeads
 
     def __init__(self, config: ModelConfig) -> None:

@@ -41,6 +41,8 @@ class PairSource(nn.Module, ABC):
     learns_boxes = False
     """Any query can then learn to find any pair. Otherwise it learns only from a pair that it already holds."""
     learns_classes = False
+    learns_subjects = False
+    """It gives `subject_logits` if the model `names_subjects`. Otherwise all its subjects are of one class."""
     rejects = False
     """It can learn that a query holds no pair."""
     scores_use = False
@@ -56,7 +58,7 @@ class PairSource(nn.Module, ABC):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.heads, self.prior = config, None, None
 
     def encode(self, features: Features) -> Features:
         """Add whatever the source's own frozen part makes of a frame, so that training caches it too."""

@@ -40,15 +40,13 @@ class TemporalModule(nn.Module):
         if self.aligns:
             previous = align(previous, index)
         change = Displacement.between(previous, frames)
-        if self.config.shuffle:
-            change = change.map(lambda value: value.roll((1, 1), (1, 2)))
 
         relations, change_logits, changed = frames.relation, None, None
         if self.change_head:
             logits = self.change_head(previous, frames, change)
             change_logits, changed = logits[:, 0], logits.amax(-1).sigmoid()
         if self.tadi:
-            relations = self.tadi(relations, change, changed)
+            relations = self.tadi(relations, change.shuffled() if self.config.shuffle else change, changed)
         pair, relation = self._aggregate(frames, relations, change.rho)
 
         pairs = self.heads(pair, key.pairs()) if self.heads else key.pairs()

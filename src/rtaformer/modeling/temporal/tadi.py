@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from rtaformer.modeling.layers import mlp
+from rtaformer.modeling.layers import mlp, zero
 from rtaformer.modeling.tensors import Queries, Tensors, best_objects
 
 EPSILON = 1e-8
@@ -29,6 +29,10 @@ class Displacement(Tensors):
         before, now = best_objects(previous.object_logits)[0], best_objects(current.object_logits)[0]
         return cls(d, (d.square().mean(-1) + EPSILON).sqrt(), (before * now).sqrt().detach())
 
+    def shuffled(self) -> "Displacement":
+        """A control, for [B, T, Q, ...]: each query keeps its trust, and has another's move in another frame."""
+        return Displacement(self.d.roll((1, 1), (1, 2)), self.rho.roll((1, 1), (1, 2)), self.trust)
+
 
 class DeltaInjection(nn.Module):
     """r' = r + strength · gate · trust · u. The ablations inject the direction u, or d itself, with no gate."""
@@ -36,10 +40,11 @@ class DeltaInjection(nn.Module):
     def __init__(self, width: int, kind: str) -> None:
         super().__init__()
         self.kind = kind
-        self.strength = nn.Parameter(torch.zeros(()))
+        self.strength = nn.Parameter(torch.ones(()))
         # No bias: a query that did not move stays as it is.
         self.projection = nn.Linear(width, width, bias=False)
-        nn.init.eye_(self.projection.weight)
+        # It is the projection that starts at zero. One number would take thousands of steps to open.
+        zero(self.projection)
         if kind == "gated":
             self.gate_logit = mlp(1, 64, 1)
 

@@ -29,7 +29,8 @@ class Person(Track):
 def subjects_of(graph: SceneGraph, least: float) -> Entities:
     """Each person once, for a network that boxes them anew for each of their pairs."""
     subjects = graph.entities.select(graph.ends[graph.distinct(least), 0])
-    return subjects.select(np.flatnonzero(unrepeated(nested(subjects.boxes) > ONE_PERSON)))
+    alike = (subjects.classes[:, None] == subjects.classes) & ~subjects.told_apart()
+    return subjects.select(np.flatnonzero(unrepeated(alike & (nested(subjects.boxes) > ONE_PERSON))))
 
 
 class People:

@@ -97,7 +97,8 @@ class Tracker:
         assert graph.size
         rows = graph.distinct(FAINT * self.threshold)
         boxes = graph.pair_boxes[rows] / (graph.size * 2)
-        overlap = np.column_stack([iou(boxes[:, 0], cast.boxes), np.full(len(rows), 1e-9)])
+        alike = graph.classes[rows, :1] == [person.kind for person in cast.people]
+        overlap = np.column_stack([iou(boxes[:, 0], cast.boxes) * alike, np.full(len(rows), 1e-9)])
         known = overlap.argmax(1) < len(cast.people)
         rows, boxes, places = rows[known], boxes[known], overlap.argmax(1)[known]
         owners = [cast.people[place] for place in places]

@@ -45,6 +45,7 @@ class TrackBlending(ReadsFamilies):
             blend(prediction.object_boxes, sightings.object_boxes, for_object).clamp(0, 1),
             prediction.object_logits + (for_class * (sightings.object_logits - key.object_logits)).sum(1) * 0.5,
             blend(prediction.predicate_logits, sightings.predicate_logits, for_predicates),
+            subject_logits=prediction.subject_logits,
         )
 
     def _weigh(self, key: Queries, sightings: Queries) -> Tensor:
