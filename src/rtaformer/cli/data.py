@@ -1,4 +1,4 @@
-"""`data`: import, simulate, draft and check."""
+"""`data`: simulate, draft and check. `exchange.py` has import and export."""
 
 from itertools import chain
 from pathlib import Path
@@ -7,85 +7,12 @@ from typing import Annotated
 import typer
 
 from rtaformer.cli.common import Device, FolderFps, Fps, Model, Objects, Threshold, complain, load_for, show
-from rtaformer.core.errors import listed
+from rtaformer.cli.exchange import Out, exports, imports
 from rtaformer.core.protocols import Task
 
 app = typer.Typer(help="Make and check data sets.", no_args_is_help=True)
-imports = typer.Typer(help="Turn a published data set into label files.", no_args_is_help=True)
 app.add_typer(imports, name="import")
-
-Out = Annotated[Path, typer.Option(help="The data set's folder.")]
-
-
-@imports.command("action-genome")
-def action_genome(
-    root: Annotated[Path, typer.Argument(help="The folder with annotations/, and frames/ or videos/.")],
-    out: Out,
-    min_side: Annotated[
-        float, typer.Option(min=0, help="Drop objects with a side under this many pixels. STTran uses 16.")
-    ] = 0,
-    min_frames: Annotated[int, typer.Option(min=1, help="Drop videos left with fewer frames. STTran uses 3.")] = 3,
-) -> None:
-    """Read the official pickles or OED's JSON, filter as the peers do, and extract the labelled frames."""
-    from rtaformer.datasets.action_genome.importer import MISSING, import_action_genome
-    from rtaformer.viz.tables import import_table
-
-    imported = import_action_genome(root, out, min_side, min_frames)
-    show(import_table(imported))
-    typer.echo(f"Wrote {', '.join(f'{count:,} {split}' for split, count in imported.written.items())} frames to {out}.")
-    if missing := imported.missing_videos:
-        more = f", all in {out / MISSING}" if len(missing) > 10 else ""
-        typer.echo(f"{len(missing):,} videos are missing from {root / 'videos'}: {listed(missing, most=10)}{more}")
-    for fault in imported.faults:
-        typer.echo(f"Error: {fault}", err=True)
-    if imported.without_picture:
-        typer.echo(
-            f"{imported.without_picture:,} frames have no picture, so their lines are boxes only: they can be scored, "
-            "but not predicted or trained on. Add the videos and give the same command again."
-        )
-    if imported.faults:
-        raise typer.Exit(1)
-
-
-Videos = Annotated[
-    Path | None, typer.Option(help="The folder of videos, if it is not video/ or videos/ beside the rest.")
-]
-KeyFps = Annotated[float, typer.Option(min=0.001, max=1000, help="Key frames a second, to train and to predict on.")]
-
-
-@imports.command()
-def vidor(
-    root: Annotated[Path, typer.Argument(help="The folder with training/ and validation/.")],
-    out: Out,
-    videos: Videos = None,
-    fps: KeyFps = 2,
-) -> None:
-    """Read VidOR's annotations. Its validation split becomes test."""
-    _import_relations("vidor", root, out, videos, fps)
-
-
-@imports.command()
-def vidvrd(
-    root: Annotated[Path, typer.Argument(help="The folder with train/ and test/.")],
-    out: Out,
-    videos: Videos = None,
-    fps: KeyFps = 2,
-) -> None:
-    """Read ImageNet-VidVRD's annotations."""
-    _import_relations("vidvrd", root, out, videos, fps)
-
-
-def _import_relations(layout: str, root: Path, out: Path, videos: Path | None, fps: float) -> None:
-    from rtaformer.datasets.vidvrd import LAYOUTS, import_relations
-
-    imported = import_relations(LAYOUTS[layout], root, out, videos, fps)
-    for split, count in imported.videos.items():
-        typer.echo(f"Wrote {imported.frames[split]:,} key frames of {count:,} videos to {out / split}.jsonl")
-    if missing := imported.missing_videos:
-        typer.echo(
-            f"{len(missing):,} videos were not found: {listed(missing, most=10)}. Their lines can be scored, but not "
-            "predicted or trained on. For that, import again with --videos."
-        )
+app.add_typer(exports, name="export")
 
 
 @app.command()
@@ -110,21 +37,21 @@ def draft(
     out: Out,
     model: Model = "starter",
     fps: Fps = None,
+    budget: Annotated[int, typer.Option(min=0, help="How many frames to choose, in all. 0 keeps every one.")] = 100,
     threshold: Threshold = 0.5,
     objects: Objects = None,
     folder_fps: FolderFps = None,
     device: Device = None,
 ) -> None:
-    """Label raw videos with a model, as a data set for you to correct."""
+    """Label the most telling frames of raw videos with a model, as a data set for you to correct."""
     from rtaformer.runtime.draft import draft
     from rtaformer.runtime.results import Options
 
-    faults = draft(
-        load_for(Task.SGDET, model, device, objects=objects), model, inputs, out, Options(fps, threshold, folder_fps)
-    )
+    predictor = load_for(Task.SGDET, model, device, objects=objects)
+    frames, faults = draft(predictor, model, inputs, out, Options(fps, threshold, folder_fps), budget)
     for fault in faults:
         complain(fault)
-    typer.echo(f"Wrote a model-labelled draft to {out}. Correct it before you train or score on it.")
+    typer.echo(f"Wrote a model-labelled draft of {frames} frames to {out}. Correct it before you train or score on it.")
     if faults:
         raise typer.Exit(1)
 

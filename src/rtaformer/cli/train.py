@@ -42,9 +42,14 @@ def train(
     """Train both phases, and leave the finished model in RUN/model."""
     resolved = _recipe(recipe, steps, overrides, start, task, out)
 
+    from rtaformer.io.distributed import Distributed
+    from rtaformer.training.run import Run
     from rtaformer.training.trainer import train
+    from rtaformer.viz.tables import changes_table
 
     model = train(resolved, data, out, save_every=save_every, cache=cache, device=device)
+    if Distributed(device).is_main and (changes := Run(out).load().changes):
+        show(changes_table(changes))
     typer.echo(f"The model is in {model}")
 
 
@@ -97,6 +102,7 @@ def _recipe(
         from rtaformer.io.model_store import find_model, read_config
 
         model = load_recipe(renamed[start]).model if start in renamed else read_config(find_model(start))
-        layout = model.model_dump(exclude={"vocabulary", "interval", "names_subjects"})
+        # Labels' times say how far apart a temporal module's frames were. Smoothing has no use for them.
+        layout = model.model_dump(exclude={"vocabulary", "names_subjects", *["interval"] * (not model.smoothing)})
         changes = merge(changes, {"train": {"start": start}})
     return load_recipe(name, overrides or [], changes, layout, renamed)

@@ -191,6 +191,8 @@ class ModelConfig(Strict):
     """With one, objects and predicates are classified by the text embeddings of their names."""
     temporal: TemporalConfig | None = TemporalConfig()
     smoothing: SmoothingConfig | None = None
+    adapter: bool = False
+    """For fine-tuning a model with a detector: it keeps all its names, and only corrections for each are trained."""
     interval: PositiveFloat = 0.5
     """Seconds between sampled frames. Unless a recipe sets it, training measures it from the labels."""
     vocabulary: Vocabulary = ACTION_GENOME
@@ -240,6 +242,8 @@ class ModelConfig(Strict):
     def _check(self) -> Self:
         if (self.backbone.kind == "siglip") != bool(self.detector):
             raise ValueError("a siglip backbone and a detector go together")
+        if self.adapter and not self.detector:
+            raise ValueError("only a model with a detector takes an adapter")
         if self.smoothing and not self.detector:
             raise ValueError("smoothing follows the people that a detector finds, so it needs one")
         if self.detector:

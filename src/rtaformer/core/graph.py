@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rtaformer.core.boxes import Bools, Floats, Ints, iou, nested, unrepeated
+from rtaformer.core.coverage import Coverage
 from rtaformer.core.events import Event, Interval
 from rtaformer.core.vocabulary import Vocabulary
 
@@ -129,6 +130,8 @@ class SceneGraph:
     """The events that this frame settled, which are of earlier ones, and the intervals that those end."""
     signals: Signals | None = field(default=None, repr=False)
     """Only on a graph that holds every query of a network, in order."""
+    coverage: Coverage | None = field(default=None, repr=False)
+    """A label's, if its data set is not exhaustive for every name."""
     source: Path | None = None
     origin: str = field(default="", repr=False)
     """The file and line that it was read from, for messages."""

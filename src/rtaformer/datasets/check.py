@@ -15,7 +15,7 @@ from rtaformer.core.units import Units
 from rtaformer.core.vocabulary import Vocabulary
 from rtaformer.datasets.sources import check_sources, read_pictures
 from rtaformer.io.frame import full_size
-from rtaformer.io.jsonl import SPLITS, read_graphs, vocabulary_beside
+from rtaformer.io.jsonl import SPLITS, coverage_beside, read_graphs, vocabulary_beside
 from rtaformer.io.progress import track
 
 SAMPLES = 12
@@ -39,6 +39,7 @@ def check_data(folder: Path) -> Checked:
     if not paths:
         raise InputError(f"{folder}: not a folder with any of {', '.join(f'{split}.jsonl' for split in SPLITS)}")
     checked = Checked(vocabulary_beside(folder / "train.jsonl"))
+    coverage_beside(folder / "train.jsonl", checked.vocabulary)
     owners: dict[str, str] = {}
     videos: dict[str, list[list[SceneGraph]]] = {split: [] for split in paths}
     for split, path in paths.items():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rtaformer.core.boxes import Floats, Ints, iou
+from rtaformer.core.boxes import Bools, Floats, Ints, iou
 from rtaformer.core.errors import InputError
 from rtaformer.core.graph import NO_ID, SceneGraph, Signals
 from rtaformer.core.protocols import Protocol
@@ -47,13 +47,11 @@ def score_frame(label: SceneGraph, prediction: SceneGraph | None, protocol: Prot
         nobody = np.full(len(label), -1)
         return FrameScore(label, predicates, ranks, nobody, nobody * 1.0, np.full(label.labelled.shape, -1), None, None)
 
-    size = _shared_size(label, prediction, protocol)
-    true, found = Boxes.of(label, size, protocol), Boxes.of(prediction, size, protocol)
-    match = (label.classes[:, None] == prediction.classes).all(-1)
-    match &= iou(true.subjects, found.subjects, true.extra) >= MATCH_IOU
-    match &= iou(true.objects, found.objects, true.extra) >= MATCH_IOU
-
-    ranking = Ranking(prediction, found, protocol, families)
+    match = matches(label, prediction, protocol)
+    found = Boxes.of(prediction, _shared_size(label, prediction, protocol), protocol)
+    ranking = Ranking(
+        prediction, found, protocol, _judged(label, prediction, match) & families[label.vocabulary.family_of]
+    )
     for row, mode in zip(ranks, protocol.modes, strict=True):
         top_pairs, top_predicates = ranking.top(mode)
         hits = match[pairs[:, None], top_pairs] & (predicates[:, None] == top_predicates)
@@ -65,6 +63,24 @@ def score_frame(label: SceneGraph, prediction: SceneGraph | None, protocol: Prot
     said = ranking.best[finder]
     ids = None if prediction.ids is None else np.where(confidence < 0, NO_ID, prediction.ids[finder])
     return FrameScore(label, predicates, ranks, np.where(confidence < 0, -1, finder), confidence, said, ids, signals)
+
+
+def matches(label: SceneGraph, prediction: SceneGraph, protocol: Protocol) -> Bools:
+    """[true pairs, predicted pairs] both classes are the same, and both boxes near enough."""
+    size = _shared_size(label, prediction, protocol)
+    true, found = Boxes.of(label, size, protocol), Boxes.of(prediction, size, protocol)
+    match = (label.classes[:, None] == prediction.classes).all(-1)
+    match &= iou(true.subjects, found.subjects, true.extra) >= MATCH_IOU
+    return match & (iou(true.objects, found.objects, true.extra) >= MATCH_IOU)
+
+
+def _judged(label: SceneGraph, prediction: SceneGraph, match: Bools) -> Bools:
+    """[N, P] the predicted triplets that the labels speak of. Any other could only take places in the ranking."""
+    if not label.coverage:
+        return np.ones(prediction.predicates.shape, bool)
+    objects, predicates = label.coverage
+    pairs = np.append(objects, True)[prediction.objects] | match.any(0)
+    return pairs[:, None] & (predicates | (match.T @ (label.predicates > 0)))
 
 
 def _shared_size(label: SceneGraph, prediction: SceneGraph, protocol: Protocol) -> tuple[int, int] | None:

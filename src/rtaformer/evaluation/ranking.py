@@ -17,13 +17,13 @@ NMS_CANDIDATES = 500
 
 
 class Ranking:
-    def __init__(self, prediction: SceneGraph, boxes: Boxes, protocol: Protocol, families: Bools) -> None:
-        """Only these `families` [F] are ranked. One that the labels never speak of could only take places."""
-        self.ranked = np.tile(families[prediction.vocabulary.family_of], len(prediction))
-        self.vocabulary = prediction.vocabulary
+    def __init__(self, prediction: SceneGraph, boxes: Boxes, protocol: Protocol, ranked: Bools) -> None:
+        """Only these cells [N, P] are ranked."""
+        self.ranked, self.vocabulary = ranked.ravel(), prediction.vocabulary
         self.probabilities = prediction.predicates.astype(np.float32)
         self.scores = (prediction.scores.astype(np.float32).astype(float)[:, None] * self.probabilities).ravel()
-        self.best: Ints = np.stack([s.start + self.probabilities[:, s].argmax(1) for s in self.vocabulary.spans], 1)
+        offered = self.probabilities - 2.0 * ~ranked
+        self.best: Ints = np.stack([s.start + offered[:, s].argmax(1) for s in self.vocabulary.spans], 1)
         """[N, F] each pair's best predicate in each family."""
         self.duplicates = _duplicates(prediction.classes, boxes) if protocol is Protocol.OED_NMS else None
 

@@ -3,51 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import Field
 
 from rtaformer.core.coco import COCO_NAMES, COCO_PERSON
 from rtaformer.core.detections import Detections
 from rtaformer.core.errors import InputError, listed, located
 from rtaformer.core.graph import NO_ID
-from rtaformer.core.schema import Foreign, parse_json
 from rtaformer.core.units import Units
 from rtaformer.core.user_boxes import Box, class_of, to_detections
 from rtaformer.core.vocabulary import Vocabulary
-from rtaformer.io.files import decode
+from rtaformer.io.coco_files import Coco, read_coco
 from rtaformer.io.inputs import Input
 from rtaformer.io.jsonl import read_graphs
-from rtaformer.io.lines import Box as Corners
-from rtaformer.io.lines import Id, Score
 from rtaformer.io.progress import console
-
-MAX_BYTES = 512 * 2**20
-
-
-class _Result(Foreign):
-    image_id: int | str
-    category_id: int
-    bbox: Corners
-    score: Score = 1.0
-    track_id: Id | None = None
-
-
-class _Category(Foreign):
-    id: int
-    name: str
-
-
-class _Image(Foreign):
-    id: int | str
-    file_name: str
-
-
-class _Coco(Foreign):
-    annotations: list[_Result]
-    categories: Annotated[list[_Category], Field(default_factory=list)]
-    images: Annotated[list[_Image], Field(default_factory=list)]
 
 
 class FrameBoxes(NamedTuple):
@@ -113,10 +83,7 @@ class DetectionFile:
 
     def _coco(self, input: Input) -> dict[int, list[Box]]:
         with located(self.path):
-            if self.path.stat().st_size > MAX_BYTES:
-                raise InputError(f"larger than {MAX_BYTES >> 20} MB; split it by video")
-            data = parse_json(decode(self.path.read_bytes()))
-            coco = _Coco.from_data({"annotations": data} if isinstance(data, list) else data)
+            coco = read_coco(self.path)
             names = {one.id: one.name for one in coco.categories} or _COCO_IDS
             frames: dict[int, list[Box]] = defaultdict(list)
             for number, (result, frame) in enumerate(zip(coco.annotations, _frames(coco, input), strict=True)):
@@ -126,18 +93,15 @@ class DetectionFile:
                         f"result {number}: category_id {result.category_id} is not one of {known}. "
                         'For others, write {"categories": [{"id": 0, "name": "person"}], "annotations": RESULTS}'
                     )
-                left, top, width, height = result.bbox
                 id = NO_ID if result.track_id is None else result.track_id
-                frames[frame].append(
-                    Box(names[result.category_id], (left, top, left + width, top + height), result.score, id)
-                )
+                frames[frame].append(Box(names[result.category_id], result.corners, result.score, id))
         return dict(frames)
 
 
 _COCO_IDS = {id: name.replace("_", " ") for id, name in enumerate(COCO_NAMES) if name != "-"} | {COCO_PERSON: "person"}
 
 
-def _frames(coco: _Coco, input: Input) -> Iterator[int]:
+def _frames(coco: Coco, input: Input) -> Iterator[int]:
     """An `image_id` is a frame's number, unless every one leads to the name of one of the input's pictures."""
 
     def key(name: Any) -> str:

@@ -1,16 +1,19 @@
 """Whole label and prediction files, read a line at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
+from rtaformer.core.coverage import Coverage, CoverageFile
 from rtaformer.core.errors import InputError, located
 from rtaformer.core.graph import SceneGraph
 from rtaformer.core.vocabulary import ACTION_GENOME, Vocabulary
-from rtaformer.io.files import decode, read_settings
+from rtaformer.io.files import decode, read_settings, write_json
 from rtaformer.io.lines import parse_line
 from rtaformer.io.relation_files import SUFFIX
 
 SPLITS = ("train", "val", "test")
+VOCABULARY, COVERAGE = "vocabulary.json", "coverage.json"
 MAX_LINE_BYTES = 32 * 2**20
 
 
@@ -42,30 +45,62 @@ def read_graphs(
                 yield graph
 
 
+def _in_any_case(folder: Path, name: str) -> Path | None:
+    """As on the systems where a data set may have been made."""
+    return min((path for path in folder.glob("*.[jJ]???") if path.name.lower() == name), default=None)
+
+
+def vocabulary_file(folder: Path) -> Path | None:
+    return _in_any_case(folder, VOCABULARY)
+
+
 def vocabulary_beside(labels: Path) -> Vocabulary:
     """The vocabulary of a label file: the `vocabulary.json` in its folder, or else Action Genome's."""
-    # In any case, as on the systems where a data set may have been made.
-    path = min((path for path in labels.parent.glob("*") if path.name.lower() == "vocabulary.json"), default=None)
-    if path is None:
+    if (path := vocabulary_file(labels.parent)) is None:
         return ACTION_GENOME
     with located(path):
         return Vocabulary.from_json(read_settings(path))
+
+
+def coverage_beside(labels: Path, vocabulary: Vocabulary) -> Coverage | None:
+    if (path := _in_any_case(labels.parent, COVERAGE)) is None:
+        return None
+    with located(path):
+        return CoverageFile.from_json(read_settings(path)).read(vocabulary)
+
+
+def _read_sorted(path: Path) -> list[SceneGraph]:
+    vocabulary = vocabulary_beside(path)
+    coverage, graphs = coverage_beside(path, vocabulary), read_graphs(path, vocabulary, labels=True)
+    return sorted((replace(one, coverage=coverage) if coverage else one for one in graphs), key=lambda one: one.key)
 
 
 def read_labels(path: Path) -> list[SceneGraph]:
     """A label file's frames, in the vocabulary beside it, sorted by video and frame."""
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a label file in it, such as {path / 'test.jsonl'}")
-    graphs = sorted(read_graphs(path, vocabulary_beside(path), labels=True), key=lambda graph: graph.key)
-    if not graphs:
+    if not (graphs := _read_sorted(path)):
         raise InputError(f"{path}: lists no frames")
     return graphs
+
+
+def read_splits(folder: Path) -> dict[str, list[SceneGraph]]:
+    """Those that have frames."""
+    paths = {split: folder / f"{split}.jsonl" for split in SPLITS}
+    return {split: labels for split, path in paths.items() if path.exists() and (labels := _read_sorted(path))}
+
+
+def write_names(folder: Path, label: SceneGraph) -> None:
+    """The vocabulary and the coverage of a data set of such labels."""
+    write_json(folder / VOCABULARY, label.vocabulary.model_dump(mode="json"))
+    if label.coverage:
+        write_json(folder / COVERAGE, label.coverage.names(label.vocabulary))
 
 
 def data_set_files(folder: Path) -> list[Path]:
     """Every name that has a meaning in a data set's folder, be it there or not."""
     splits = (folder / f"{split}{suffix}" for suffix in (".jsonl", SUFFIX) for split in SPLITS)
-    return [*splits, folder / "vocabulary.json"]
+    return [*splits, folder / VOCABULARY, folder / COVERAGE]
 
 
 def source_files(labels: Iterable[SceneGraph]) -> list[Path]:

@@ -36,6 +36,8 @@ class Network(nn.Module):
             self.temporal = TemporalPlugin(config) if config.temporal.plugin else TemporalModule(config, self.pairs)
         for part in self.pretrained_parts().values():
             part.requires_grad_(False).eval()
+        for name, parameter in self.named_parameters() if config.adapter else ():
+            parameter.requires_grad_(parameter.requires_grad and name.startswith(("pairs.adapter.", "temporal.")))
         frozen = tuple(f"{name}." for name in self.pretrained_parts())
         for name in sorted(self.state_dict().keys() & dict(self.named_buffers()).keys()):
             if not name.startswith(frozen):

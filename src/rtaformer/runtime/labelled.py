@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
-from rtaformer.core.errors import located
+from rtaformer.core.coverage import Coverage
+from rtaformer.core.errors import InputError, listed
 from rtaformer.core.graph import SceneGraph, by_video
 from rtaformer.core.protocols import Task
-from rtaformer.core.vocabulary import Vocabulary
+from rtaformer.core.translation import Translation
 from rtaformer.datasets.sources import check_sources
 from rtaformer.evaluation.evaluator import Evaluation
 from rtaformer.io.distributed import Distributed
@@ -60,21 +61,23 @@ def write_predictions(
             write_lines(draft, heapq.merge(*files, key=lambda line: json.loads(line)["video"]))
 
 
-def as_written(graph: SceneGraph, vocabulary: Vocabulary) -> SceneGraph:
+def as_written(graph: SceneGraph) -> SceneGraph:
     """The graph as it would come back from a prediction file, so that scoring a model and its file agree."""
-    with located("the model's vocabulary does not fit the labels'"):
-        read = parse_line(format_line(graph), vocabulary, labels=False)
-    signals = graph.signals
-    if signals and graph.vocabulary.families != vocabulary.families:
-        signals = signals._replace(change=None)
-    return replace(read, signals=signals, events=graph.events)
+    read = parse_line(format_line(graph), graph.vocabulary, labels=False)
+    return replace(read, signals=graph.signals, events=graph.events)
 
 
 def model_predictions(
     predictor: Predictor, labels: Sequence[SceneGraph], processes: Distributed, task: Task
 ) -> Iterator[SceneGraph]:
-    graphs = _predict_share(predictor, labels, processes, 0, task)
-    return (as_written(graph, labels[0].vocabulary) for graph in graphs)
+    """In the labels' vocabulary. What only the model has a name for is no error."""
+    translate = Translation(predictor.config.vocabulary, labels[0].vocabulary)
+    lacking = Coverage(*(~known for known in translate.shared()))
+    if any(side.all() for side in lacking):
+        raise InputError("the model's vocabulary does not fit the labels': they share no object, or no predicate")
+    if (names := [name for own in lacking.names(translate.target).values() for name in own]) and processes.is_main:
+        console.print(f"The model has no name for {listed(names)}, so it can only miss them.")
+    return (translate(as_written(graph)) for graph in _predict_share(predictor, labels, processes, 0, task))
 
 
 def gather_evaluation(evaluation: Evaluation, processes: Distributed) -> None:

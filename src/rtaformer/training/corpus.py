@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -11,8 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from rtaformer.core.boxes import Ints
+from rtaformer.core.coverage import Coverage
 from rtaformer.core.errors import InputError
 from rtaformer.core.graph import SceneGraph, by_video
+from rtaformer.core.translation import Translation, extended
+from rtaformer.core.vocabulary import Vocabulary
 from rtaformer.datasets.sources import check_sources
 from rtaformer.io.jsonl import read_labels
 from rtaformer.training.views import View
@@ -49,6 +52,8 @@ class DataSet:
             digest.update(data + b"\0")
             splits.append(read_labels(path) if data.strip() else [])
             check_sources(graph for graph in splits[-1] if graph.source)
+        if coverage := next((lines[0].coverage for lines in splits if lines), None):
+            digest.update(np.concatenate(coverage).tobytes())
         if not any(splits):
             raise InputError(f"{folder}: has no frames in train.jsonl or val.jsonl")
         return cls(folder, splits[0], splits[1], digest.hexdigest()[:16])
@@ -57,6 +62,12 @@ class DataSet:
 def videos(graphs: Sequence[SceneGraph]) -> list[Video]:
     """The frames that have pictures, video by video."""
     return list(by_video(graph for graph in graphs if graph.source).values())
+
+
+def occurring(lines: Sequence[SceneGraph]) -> Coverage:
+    """The names that some line has."""
+    objects = np.isin(np.arange(len(lines[0].vocabulary.objects)), np.concatenate([line.objects for line in lines]))
+    return Coverage(objects, np.concatenate([line.predicates for line in lines]).sum(0) > 0)
 
 
 def by_phase(lines: Sequence[SceneGraph], hold_out: float) -> tuple[Sequence[SceneGraph], Sequence[SceneGraph]]:
@@ -79,6 +90,18 @@ class Corpus:
                 raise InputError(f"{folders[0]} and {data.folder} have different vocabularies; give them the same one")
         if not any(data.train for data in self.sets):
             raise InputError(f"{folders[0]}: has no frames in train.jsonl")
+
+    def join(self, known: Vocabulary) -> None:
+        """Add a model's names to the vocabulary. The labels speak only of those that some training line has."""
+        translate = Translation(self.vocabulary, extended(known, self.vocabulary))
+        self.vocabulary = translate.target
+        for number, data in enumerate(self.sets):
+            train, val = (list(map(translate, lines)) for lines in (data.train, data.val))
+            coverage = translate.shared((data.train or data.val)[0].coverage)
+            if train and not data.train[0].coverage:
+                coverage = Coverage(*(a & b for a, b in zip(coverage, occurring(train), strict=True)))
+            train, val = ([replace(line, coverage=coverage) for line in lines] for lines in (train, val))
+            self.sets[number] = replace(data, train=train, val=val)
 
     def named(self) -> dict[str, DataSet]:
         """By folder name, numbered where two share one."""

@@ -30,7 +30,7 @@ def inherit(network: Network, source: Network) -> str:
         source.temporal = None
     elif source.temporal:
         source.start_temporal(sign=-1)
-    afresh = {name.split(".")[0].replace("_", " ") for name in copy_weights(network, source)}
+    afresh = {name.split(".")[0].replace("_", " ") for name in copy_weights(network, source) if ".adapter." not in name}
 
     new, old = network.config.vocabulary, source.config.vocabulary
     accounts = [_account(rows, rows.shared_with(old)) for rows in (Rows(new, "objects"), Rows(new, "predicates"))]

@@ -33,6 +33,8 @@ def predicate_loss(
     for index, (family, span) in enumerate(zip(vocabulary.families, vocabulary.spans, strict=True)):
         own, holds = logits[..., span].float(), targets.predicates[..., span]
         each = -holds * own.log_softmax(-1) if family.exclusive else focal(own, holds, gamma)
+        if targets.covered_predicates is not None:
+            each = each * (targets.covered_predicates[:, None, span] | (holds > 0))
         used = counted & targets.labelled[..., index]
         total = total + (each.sum(-1) * used).sum() / whole.predicates[..., span].sum().clamp(min=1)
     return total
@@ -46,6 +48,10 @@ def class_loss(logits: Tensor, targets: Targets, match: Match, whole: Targets, n
     wanted = targets.objects.new_full((frames, queries + 1), classes - 1)
     wanted = wanted.scatter(1, torch.where(match.matched, match.query, queries), targets.objects)[:, :-1]
     each = functional.cross_entropy(logits.float().transpose(1, 2), wanted, reduction="none")
+    if targets.covered_objects is not None:  # Or any object that the labels may have left out.
+        excused = functional.pad(~targets.covered_objects, (0, 1), value=True)[:, None]
+        either = logits.float().log_softmax(-1).masked_fill(~excused, -torch.inf).logsumexp(-1)
+        each = torch.where(wanted == classes - 1, -either, each)
     weights = torch.where(wanted == classes - 1, no_object, 1.0)
     total_weight = pairs + no_object * (len(whole.real) * queries - pairs).clamp(min=0)
     return (each * weights).sum() / total_weight.clamp(min=1e-9)

@@ -7,6 +7,7 @@ from rtaformer.core.errors import InputError
 from rtaformer.core.graph import SceneGraph
 from rtaformer.core.preprocess import Given
 from rtaformer.io import hub
+from rtaformer.io.model_store import find_model, read_config
 from rtaformer.modeling.pairs import source_of
 from rtaformer.modeling.pairs.source import PairSource
 from rtaformer.training.corpus import Corpus
@@ -15,6 +16,10 @@ from rtaformer.training.run import Run
 
 def resolve(recipe: Recipe, corpus: Corpus, run: Run) -> Recipe:
     """Fill in what the data decides, and pin each pretrained part to a commit."""
+    if recipe.model.adapter:
+        if not recipe.train.fine_tunes:
+            raise InputError("model.adapter corrects a trained model, so give one with --from")
+        corpus.join(read_config(find_model(recipe.train.start)).vocabulary)
     given = recipe.model.model_fields_set
     if "vocabulary" in given and recipe.model.vocabulary != corpus.vocabulary:
         raise InputError("model.vocabulary differs from the data's; put it in the data set's vocabulary.json")

@@ -29,6 +29,8 @@ class State:
     best_score: float | None = None
     history: list[dict[str, Any]] = field(default_factory=list)
     """Every validation so far."""
+    changes: dict[str, Any] = field(default_factory=dict)
+    """Of a fine-tune: the tally of each name `before` and `after`, and the `split` that they are of."""
     weights: dict[str, Tensor] = field(default_factory=dict)
     best: dict[str, Tensor] = field(default_factory=dict)
     optimizer: dict[str, Tensor] = field(default_factory=dict)

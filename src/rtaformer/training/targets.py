@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rtaformer.core.coverage import Coverage
 from rtaformer.core.graph import SceneGraph
 from rtaformer.modeling.geometry import from_corners
 from rtaformer.modeling.tensors import Tensors
@@ -34,6 +35,9 @@ class Targets(Tensors):
     """[B, M], false for padding, and for an object that is merely in view."""
     aspect: Tensor
     """[B]"""
+    covered_objects: Tensor | None = None
+    covered_predicates: Tensor | None = None
+    """[B, C] and [B, P] the names that are labelled exhaustively, unless all are."""
 
     @classmethod
     def of(cls, labels: Sequence[SceneGraph]) -> "Targets":
@@ -54,4 +58,6 @@ class Targets(Tensors):
             predicates[pairs], labelled[pairs], in_use[pairs] = label.predicates > 0, label.labelled, label.in_use()
         subject_boxes, object_boxes = from_corners(torch.from_numpy(boxes))
         columns = *classes, predicates, labelled, real, in_use, aspect
-        return cls(subject_boxes, object_boxes, *map(torch.from_numpy, columns))
+        covered = (label.coverage or Coverage.whole(vocabulary) for label in labels)
+        masks = map(np.array, zip(*covered, strict=True)) if any(label.coverage for label in labels) else ()
+        return cls(subject_boxes, object_boxes, *map(torch.from_numpy, (*columns, *masks)))

@@ -29,6 +29,7 @@ from rtaformer.training.phases import SpatialPhase, TemporalPhase
 from rtaformer.training.resolve import resolve, unlearnable
 from rtaformer.training.run import Run, State
 from rtaformer.training.start import first_weights
+from rtaformer.training.validation import tally_names
 
 
 def train(
@@ -79,6 +80,9 @@ def train(
 
     with processes.main_first():
         if processes.is_main:
+            if state.changes:
+                state.changes["after"] = tally_names(frames, corpus)[1]
+                run.save(state)
             with results.writing() as drafts:
                 for draft in drafts.values():
                     write_json(draft, state.history)
@@ -98,7 +102,12 @@ def _begin(run: Run, description: dict[str, Any], frames: Frames, corpus: Corpus
         sets = [_prepare(frames, data_set.train, data_set.folder / "train.jsonl") for data_set in corpus.sets]
         lines = [line for lines in sets for line in lines if line.source]
         first_weights(frames, lines, recipe.train)
-        run.save(State(weights=dict(frames.network.own_parameters())))
+        state = State(weights={name: value.detach().clone() for name, value in frames.network.own_parameters().items()})
+        if recipe.train.fine_tunes and recipe.train.spatial.steps and recipe.train.validations:
+            if frames.network.temporal:
+                frames.network.start_temporal()
+            state.changes["split"], state.changes["before"] = tally_names(frames, corpus)
+        run.save(state)
 
 
 def _prepare(frames: Frames, lines: Sequence[SceneGraph], path: Path) -> list[SceneGraph]:

@@ -169,6 +169,25 @@ def comparison_table(comparison: dict[str, Any]) -> Table:
     )
 
 
+def changes_table(changes: dict[str, Any]) -> Table:
+    """What a fine-tune did to each name, from the greatest gain to the greatest loss."""
+    before, after, unsaid = changes["before"], changes["after"], {"right": 0, "wrong": 0, "missed": 0}
+    rows = []
+    for name in before | after:
+        old, new = before.get(name, unsaid), after.get(name, unsaid)
+        errors = old["wrong"] + old["missed"] - new["wrong"] - new["missed"]
+        verdict = "better" if errors > 0 else "worse" if errors < 0 else ""
+        rows.append((-errors, [name, *(f"{old[key]} → {new[key]}" for key in unsaid), verdict]))
+    flatters = " These are the frames that it learned from, which flatter it: add a val.jsonl."
+    return Table(
+        f"What got better and what got worse, on single frames of {changes['split']}",
+        ["Name", "Right", "Wrong", "Missed", ""],
+        [row for _, row in sorted(rows)],
+        f"An object is said from a score of {FOUND}. A predicate is judged on the true pairs that it has a box for."
+        + flatters * (changes["split"] == "train"),
+    )
+
+
 def check_tables(checked: Checked) -> list[Table]:
     vocabulary, splits = checked.vocabulary, checked.splits
     counts = []

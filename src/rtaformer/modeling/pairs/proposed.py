@@ -4,6 +4,8 @@ Each person's crop comes with M boxes. For every object, a softmax over those bo
 person has to do with one and where it is. So a thing that many boxes overlap is still reported once, and confidently.
 """
 
+import os
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -12,6 +14,7 @@ from rtaformer.core.config import ModelConfig
 from rtaformer.core.crops import FLOOR, SEAT
 from rtaformer.modeling.geometry import coverage, to_corners, within
 from rtaformer.modeling.layers import in_float32, mlp, product, sine_positions, zero
+from rtaformer.modeling.pairs.adapter import Adapter
 from rtaformer.modeling.pairs.evidence import CUES, USUAL_ACTIONS, Evidence, log_cue
 from rtaformer.modeling.pairs.prior import GEOMETRY, pair_geometry
 from rtaformer.modeling.pairs.source import PairQueries, PairSource
@@ -34,7 +37,7 @@ FORGET = 0.6
 
 
 class ProposedSource(PairSource):
-    learns_boxes = learns_classes = rejects = scores_use = True
+    learns_boxes = learns_classes = rejects = True
     ordered = False
 
     def __init__(self, config: ModelConfig) -> None:
@@ -50,6 +53,8 @@ class ProposedSource(PairSource):
         self.score = Scorer(width)
         self.query = mlp(width + KIND + CUES, width, width, dropout=spatial.dropout)
         self.norm = nn.LayerNorm(width)
+        self.adapter = Adapter(config.vocabulary, width, config.text_encoder.width) if config.adapter else None
+        self.scores_use = not self.adapter or bool(os.environ.get("USE"))
 
     def forward(
         self, memory: Memory, features: Features, given: GivenPairs | None, every_layer: bool
@@ -61,7 +66,7 @@ class ProposedSource(PairSource):
         crop, person, things, count = embeddings[:, :1], embeddings[:, 1:2], embeddings[:, 2:], hints.shape[1]
         subjects, objects = boxes[:, 1:2].expand(-1, count, -1), boxes[:, 2:]
         said, (is_thing, is_given, is_there) = hints[..., :-3], hints[..., -3:].split(1, -1)
-        is_anchor = (is_thing == 0).float()
+        is_anchor, blends = (is_thing == 0).float(), not self.training or self.adapter is not None
         actions, usual = (logits.expand(-1, count, -1) for logits in self.evidence.of_actions(crop))
 
         local = within(objects, boxes[:, :1])
@@ -74,10 +79,12 @@ class ProposedSource(PairSource):
             heard = torch.maximum(self.evidence.detectable * self._kept(said), is_given)
             cues, kinds = self.evidence.of_objects(crop, things, said, heard), self.kind(4 * self.evidence.names())
             odds = self.score(box, query, kinds * self._kept(said)[..., None], cues) + GIVEN * is_given
+            if self.adapter:
+                odds = odds + self.adapter.of_objects(query, things)
             odds = torch.where((is_there > 0) & ((is_given == 0) | (said > 0)), odds, NEVER)
             if self.training:
                 odds = odds + self.handicaps[0] * (1 - is_given)
-            else:
+            if blends:
                 which = self._placing(is_anchor * is_there, is_thing, said) * (1 - is_given)
                 whether = self.evidence.zero_shot_objects(person, things) * (1 - is_given)
                 odds = _with_total(odds + which, odds + whether)
@@ -86,11 +93,15 @@ class ProposedSource(PairSource):
 
         as_named = [(named[..., None] * values).sum(2) for values in (kinds, cues)]
         pair = self.norm(query + self.query(torch.cat([query, *as_named], -1)).float())
-        objects = _moved(objects, in_float32(self.move, pair) * is_anchor, self.training)
-        prior = actions + ABSURD * product(named, self.evidence.absurd)
+        moves, prior = in_float32(self.move, pair), actions + ABSURD * product(named, self.evidence.absurd)
+        if self.adapter:
+            with torch.autocast(boxes.device.type, enabled=False):
+                moves = moves + self.adapter.of_boxes(pair, named)
+                prior = prior + self.adapter.of_predicates(pair, things, crop, named, NEVER)
+        objects = _moved(objects, moves * is_anchor, self.training)
         if self.training:
             prior = prior + self.handicaps[1] * (1 - is_given)
-        else:
+        if blends:
             prior = prior + self.evidence.zero_shot_predicates(person, named.argmax(-1))
         return [PairQueries(subjects, objects, logits, pair, pair, prior)]
 
@@ -102,7 +113,11 @@ class ProposedSource(PairSource):
 
     def _kept(self, said: Tensor) -> Tensor:
         """[B, 1, C]"""
-        return (torch.rand_like(said[:, :1]) >= FORGET).float() if self.training else torch.ones_like(said[:, :1])
+        return (
+            (torch.rand_like(said[:, :1]) >= FORGET).float()
+            if self.training and not self.adapter
+            else torch.ones_like(said[:, :1])
+        )
 
     def _choose(self, odds: Tensor, is_given: Tensor) -> Tensor:
         """[B, M, C + 1] each box's logits of being the person's object of each class, or of none."""
