@@ -103,6 +103,8 @@ def _recipe(
 
         model = load_recipe(renamed[start]).model if start in renamed else read_config(find_model(start))
         # Labels' times say how far apart a temporal module's frames were. Smoothing has no use for them.
-        layout = model.model_dump(exclude={"vocabulary", "names_subjects", *["interval"] * (not model.smoothing)})
+        layout = model.model_dump(
+            exclude={"vocabulary", "names_subjects", "adapter", *["interval"] * (not model.smoothing)}
+        )
         changes = merge(changes, {"train": {"start": start}})
     return load_recipe(name, overrides or [], changes, layout, renamed)

@@ -67,3 +67,15 @@ plus-no-ssia:
   title: RTAformer-plus, no SSIA
   against: dta
   changes: {model: {temporal: {align: true, change_head: true, track: true}}, train: {loss: {ssia: 0}}}
+oed-both:
+  title: "Both ways: OED's stream"
+  against: oed
+  changes: {model: {temporal: {streams: joint, injection: none, saliency: 0, past: 1, future: 1}}, train: {loss: {ssia: 0}}}
+published-both:
+  title: "Both ways: as published"
+  against: oed-both
+  changes: {model: {temporal: {past: 1, future: 1}}}
+plus-both:
+  title: "Both ways: RTAformer-plus"
+  against: published-both
+  changes: {model: {temporal: {align: true, change_head: true, track: true, past: 1, future: 1}}}

@@ -13,8 +13,6 @@ from rtaformer.io.settings_yaml import parse_yaml
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).parents[1].glob("presets/*.yaml"))}
 
-TUNING = "fine_tuning"
-"""A preset's key for its changes when it starts from a model with a detector."""
 
 Tree = dict[str, Any]
 
@@ -26,13 +24,13 @@ def load_recipe(
     layout: Tree | None = None,
     renamed: Mapping[str, str] | None = None,
 ) -> Recipe:
-    """Later wins: the defaults, presets, a model's `layout`, `TUNING`, the user's files, `changes`, the overrides."""
+    """Later wins: the defaults, the presets, a model's `layout`, the user's files, `changes`, the overrides."""
     # A phase that sets one key keeps that phase's defaults for the others.
     tree, files = {"train": TrainConfig().model_dump()}, _read(name, Path(), (), renamed or {})
     presets, own = ([part for path, part in files if (path in PRESETS.values()) == ours] for ours in (True, False))
-    tuning = [part.pop(TUNING, {}) for part in presets]
-    tuned = [{"model": layout}, *tuning * bool(layout["detector"])] if layout else []
-    tree = reduce(merge, [*presets, *tuned, *own, changes or {}], tree)
+    if layout and layout["detector"]:
+        presets = [part for _, part in _read("starter-tuning", Path(), (), {})]
+    tree = reduce(merge, [*presets, {"model": layout} if layout else {}, *own, changes or {}], tree)
     for override in overrides:
         with located(f"--set {override}"):
             tree = merge(tree, _parse_override(override))

@@ -25,10 +25,3 @@ train:
   validations: 1
   clip_norm: 1.0
   half: true
-fine_tuning:
-  model: {adapter: true}
-  train:
-    spatial: {steps: 300, batch: 16, learning_rate: 3.0e-3, weight_decay: 0.1, views: 2}
-    loss: {object_balance: 0, predicate_balance: 0}
-    augment: {degrade: false, given: false}
-    validations: 3

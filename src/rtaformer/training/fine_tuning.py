@@ -1,14 +1,21 @@
 """Fine-tuning: start from another model, keeping the rows of the classes whose names match."""
 
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
 import torch
 
-from rtaformer.core.errors import InputError
+from rtaformer.core.errors import InputError, listed
+from rtaformer.core.graph import SceneGraph
+from rtaformer.io.progress import track
 from rtaformer.modeling.classifier import Rows
 from rtaformer.modeling.network import Network
+from rtaformer.modeling.pairs.adapter import Adapter
 from rtaformer.modeling.transfer import ADVICE, copy_weights
+from rtaformer.training.corpus import occurring
+from rtaformer.training.frames import Frames
+from rtaformer.training.views import View
 
 FIXED = (
     *(f"backbone.{key}" for key in ("kind", "id", "width", "depth", "layers")),
@@ -17,6 +24,7 @@ FIXED = (
     "text_encoder",
 )
 """The settings that give every weight its meaning."""
+MOST_SCENES = 1000
 
 
 @torch.no_grad()
@@ -39,6 +47,18 @@ def inherit(network: Network, source: Network) -> str:
     return " ".join(accounts)
 
 
+@torch.no_grad()
+def open_adapter(frames: Frames, lines: Sequence[SceneGraph]) -> None:
+    """To the objects and the scenes that these lines show."""
+    adapter, crops = frames.network.get_submodule("pairs.adapter"), []
+    assert isinstance(adapter, Adapter)
+    for line in track(some := lines[:: 1 + len(lines) // MOST_SCENES], "Reading the scenes", len(some)):
+        features = frames.features([(line, View())])[0]
+        assert features.detections is not None and features.boxes is not None
+        crops.append(features.detections[features.boxes.flatten(1).any(1), 0])
+    adapter.open(torch.from_numpy(occurring(lines).objects).to(frames.network.device), torch.cat(crops))
+
+
 def _temporal_layout(network: Network) -> tuple[str, dict[str, Any]] | None:
     """The settings that the temporal weights depend on."""
     task, temporal = network.config.task, network.config.temporal
@@ -49,4 +69,4 @@ def _account(rows: Rows, shared: dict[int, int]) -> str:
     kept, fresh = ([name for row, name in enumerate(rows.names) if (row in shared) == same] for same in (True, False))
     if not fresh:
         return f"Kept all {len(kept)} {rows.kind}."
-    return f"Kept {len(kept)} of {len(rows.names)} {rows.kind} ({', '.join(kept) or 'none'}); new: {', '.join(fresh)}."
+    return f"Kept {len(kept)} of {len(rows.names)} {rows.kind} ({listed(kept, most=10) or 'none'}); new: {', '.join(fresh)}."

@@ -11,8 +11,7 @@ from rtaformer.io.model_store import find_model
 from rtaformer.io.progress import console
 from rtaformer.modeling.checkpoint import load_trained_parts
 from rtaformer.modeling.transfer import embed_names
-from rtaformer.training.corpus import occurring
-from rtaformer.training.fine_tuning import inherit
+from rtaformer.training.fine_tuning import inherit, open_adapter
 from rtaformer.training.frames import Frames
 from rtaformer.training.warm_start import fits_detr, warm_start
 
@@ -27,7 +26,7 @@ def first_weights(frames: Frames, lines: Sequence[SceneGraph], config: TrainConf
         with located(config.start):
             console.print(f"Starting from {config.start}. {inherit(frames.network, source)}")
     embed_names(frames.network)
-    if adapter := getattr(frames.network.pairs, "adapter", None):
-        adapter.taught.weight[torch.from_numpy(occurring(lines).objects)] = 1
+    if frames.config.adapter:
+        open_adapter(frames, lines)
     if fits and config.start in ("auto", "detr"):
         console.print(warm_start(frames, lines, config.warm_frames))

@@ -19,7 +19,7 @@ class Shot:
     blur: float
     """In pixels."""
     balloons: list[tuple[complex, float, Colour]]
-    light: float = 1.0
+    lit: bool = True
 
     def pixel(self, point: complex) -> tuple[float, float]:
         offset = (point - self.centre) * SIZE[0] / self.width
@@ -30,9 +30,9 @@ class Shot:
         return [round(min(max(v, 0), side), 1) for v, side in zip((left, top, right, bottom), SIZE * 2, strict=True)]
 
     def spoiled(self, figure: complex, random: Random) -> "Shot":
-        """A balloon hides the figure, or else the light fails, and leaves a trace of the room at most."""
+        """The light fails, or else a balloon hides the figure."""
         if random.random() < 0.6:
-            return replace(self, light=random.uniform(0, 0.008))
+            return replace(self, lit=False)
         place = complex(figure.real + random.gauss(0, 0.12), random.gauss(0.9, 0.08))
         return replace(self, balloons=[(place, random.uniform(0.7, 1.0), tint(random, (0.62, 0.75), (0.5, 0.75)))])
 

@@ -4,7 +4,7 @@ import cmath
 
 from PIL import Image, ImageFilter
 
-from rtaformer.datasets.simulator.camera import Shot
+from rtaformer.datasets.simulator.camera import SIZE, Shot
 from rtaformer.datasets.simulator.canvas import INK, WHITE, Canvas, shade
 from rtaformer.datasets.simulator.figure import HEAD, Figure
 from rtaformer.datasets.simulator.room import Room, Thing
@@ -14,6 +14,8 @@ SKY, LEAF, SUN, BREAD = (168, 214, 240), (104, 172, 104), (252, 214, 110), (226,
 
 
 def paint(room: Room, moment: Moment, shot: Shot) -> Image.Image:
+    if not shot.lit:
+        return Image.new("RGB", SIZE)
     canvas = Canvas(shot, room.wall)
     _backdrop(canvas, room)
     for thing, place in zip(room.things, moment.places, strict=True):
@@ -31,7 +33,7 @@ def paint(room: Room, moment: Moment, shot: Shot) -> Image.Image:
         )
         canvas.oval(centre, radius * (1 + 1.15j), colour)
         canvas.oval(centre + radius * (-0.4 + 0.5j), radius * (0.16 + 0.26j), shade(colour, 0.55))
-    picture = canvas.picture().point(lambda value: round(value * shot.light))
+    picture = canvas.picture()
     return picture.filter(ImageFilter.GaussianBlur(shot.blur)) if shot.blur > 0.2 else picture
 
 

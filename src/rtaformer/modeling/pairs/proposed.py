@@ -4,8 +4,6 @@ Each person's crop comes with M boxes. For every object, a softmax over those bo
 person has to do with one and where it is. So a thing that many boxes overlap is still reported once, and confidently.
 """
 
-import os
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -54,7 +52,7 @@ class ProposedSource(PairSource):
         self.query = mlp(width + KIND + CUES, width, width, dropout=spatial.dropout)
         self.norm = nn.LayerNorm(width)
         self.adapter = Adapter(config.vocabulary, width, config.text_encoder.width) if config.adapter else None
-        self.scores_use = not self.adapter or bool(os.environ.get("USE"))
+        self.scores_use = not self.adapter  # A user who lists an idle pair wants it.
 
     def forward(
         self, memory: Memory, features: Features, given: GivenPairs | None, every_layer: bool
@@ -80,7 +78,7 @@ class ProposedSource(PairSource):
             cues, kinds = self.evidence.of_objects(crop, things, said, heard), self.kind(4 * self.evidence.names())
             odds = self.score(box, query, kinds * self._kept(said)[..., None], cues) + GIVEN * is_given
             if self.adapter:
-                odds = odds + self.adapter.of_objects(query, things)
+                odds = odds + self.adapter.of_objects(query, things, crop)
             odds = torch.where((is_there > 0) & ((is_given == 0) | (said > 0)), odds, NEVER)
             if self.training:
                 odds = odds + self.handicaps[0] * (1 - is_given)
@@ -96,7 +94,7 @@ class ProposedSource(PairSource):
         moves, prior = in_float32(self.move, pair), actions + ABSURD * product(named, self.evidence.absurd)
         if self.adapter:
             with torch.autocast(boxes.device.type, enabled=False):
-                moves = moves + self.adapter.of_boxes(pair, named)
+                moves = moves + self.adapter.of_boxes(pair, crop, named)
                 prior = prior + self.adapter.of_predicates(pair, things, crop, named, NEVER)
         objects = _moved(objects, moves * is_anchor, self.training)
         if self.training:
