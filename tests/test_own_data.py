@@ -8,12 +8,14 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from helpers import graph, line, read, true_pair, write
+from helpers import graph, guessed_pair, line, read, tracked, true_pair, write
 from PIL import Image
 from safetensors.torch import load_file
 
 from rtaformer.core.vocabulary import ACTION_GENOME
+from rtaformer.io.jsonl import read_labels, read_splits
 from rtaformer.modeling.checkpoint import load_trained_parts
+from rtaformer.runtime.choice import choose
 from rtaformer.training.targets import Targets
 
 VOCABULARY = {
@@ -106,10 +108,12 @@ def test_fine_tuning_keeps_the_rows_whose_names_match_and_says_so(cli, tiny_mode
 
 def test_vocabularies_that_do_not_agree_are_refused(cli, tiny_recipe, tiny_model, kitchen, clips):
     assert "different vocabularies" in cli("train", tiny_recipe, "--data", kitchen, "--data", clips, "--out", "run").err
+    assert "no name for crème brûlée" in cli("evaluate", kitchen / "test.jsonl", "--model", tiny_model).err
+    (kitchen / "Vocabulary.JSON").write_text(json.dumps(VOCABULARY | {"objects": ["crème brûlée"]}))
     assert "vocabulary does not fit" in cli("evaluate", kitchen / "test.jsonl", "--model", tiny_model).err
 
 
-def test_a_draft_is_a_data_set_that_says_it_is_model_labelled(cli, tiny_model, clips, tmp_path):
+def test_a_draft_is_a_data_set_that_says_it_is_model_labelled(cli, clips, tmp_path):
     command = (
         "data",
         "draft",
@@ -118,18 +122,36 @@ def test_a_draft_is_a_data_set_that_says_it_is_model_labelled(cli, tiny_model, c
         "--out",
         "draft",
         "--model",
-        tiny_model,
-        "--threshold",
-        0.01,
+        "sim",
     )
     result = cli(*command)
     assert result.status == 1 and "gone.mp4" in result.err
     assert "Model-labelled" in (tmp_path / "draft/README.md").read_text()
     assert [len(read(tmp_path / f"draft/{split}.jsonl")) for split in ("train", "val", "test")] == [12] * 3
     assert cli("data", "check", "draft").status == 0
-    assert cli("evaluate", "draft/test.jsonl", "--model", tiny_model, "--json", "scores.json").status == 0
-    assert json.loads((tmp_path / "scores.json").read_text())["pairs"]["detected"] == 100
+    labels = read_labels(tmp_path / "draft/test.jsonl")
+    assert sum(map(len, labels)) and all(one.in_use().all() and (one.entity_ids >= 0).all() for one in labels)
+    assert cli(*command, "--out", "few", "--budget", 5).status == 1
+    assert sum(map(len, read_splits(tmp_path / "few").values())) == 5
     assert "is not an empty folder" in cli(*command).err  # It may hold corrections by now.
+
+
+def test_a_draft_takes_every_video_and_every_doing_and_prefers_doubts():
+    def frames(*pairs):
+        return tracked([[pair] * bool(pair) for pair in pairs])
+
+    def doing(predicate, score=0.99):
+        return guessed_pair(score=score, attention={"not_looking_at": 1}, contacting={predicate: 1})
+
+    busy = frames(*[doing("holding")] * 12, *[doing("drinking_from")] * 6, *[None] * 12)
+    calm = frames(*[doing("touching")] * 9, doing("touching", 0.6), *[doing("touching")] * 20)
+    of_busy, of_calm = choose([busy, calm], 4)
+    assert {triplet.predicate for one in of_busy for triplet in one.triplets(active=True)} == {
+        "holding",
+        "drinking_from",
+    }
+    assert [one.frame for one in choose([calm[1:]], 1)[0]] == [9] and of_calm
+    assert choose([busy, calm], 99) == [busy, calm]
 
 
 def test_check_lists_every_problem_with_its_line(cli, clip, tmp_path):

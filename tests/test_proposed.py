@@ -1,6 +1,7 @@
 """A model with a detector: its crops, any object by name, and the user's own boxes."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from rtaformer.io.recipes import load_recipe
 from rtaformer.io.video_writer import video_writer
 from rtaformer.modeling.checkpoint import load_model
 from rtaformer.modeling.engine import TorchEngine
+from rtaformer.modeling.pairs.adapter import Adapter
 from rtaformer.modeling.pretrained import from_pretrained
 from rtaformer.training.balance import handicaps
 from rtaformer.training.targets import Targets
@@ -361,3 +363,47 @@ def test_only_a_view_with_given_boxes_teaches_idle_pairs():
         (True, 2, 1),
     ]
     assert Targets.of([label]).in_use.tolist() == [[True, False]]
+
+
+@pytest.fixture
+def tune(cli, model, monkeypatch):
+    """On a picture in which the bed is touched, and the red thing is a kettle that is `using`. No cup is spoken of."""
+    monkeypatch.setattr(TorchEngine, "detect", lambda _, inputs: sees_colours(inputs))
+    scene().save("room.png")
+    pairs = [
+        {"subject_box": PERSON, "object_box": box, "object": name, "predicates": {"verbs": [verb]}}
+        for box, name, verb in ((BED, "bed", "touching"), (CUP, "kettle", "using"))
+    ]
+    write(
+        Path("data/train.jsonl"), [line(*pairs, source="../room.png", size=SIZE, frame=n, time=7 * n) for n in (0, 1)]
+    )
+    families = [{"name": "verbs", "predicates": ["touching", "using", "leaning_on"]}]
+    write(Path("data/vocabulary.json"), [{"objects": ["kettle", "bed", "door"], "families": families}])
+    return lambda *more: cli("train", "rtaformer-s", "--from", model, "--data", "data", "--out", "run", *more)
+
+
+def test_fine_tuning_learns_new_names_keeps_the_rest_and_says_what_changed(cli, tune, model):
+    result = tune("--steps", 60, "--set=train.spatial.views=1")
+    assert re.search(r"\nkettle +\d → 2 .* → 0 +better", result.out) and "flatter" in result.out
+    old, new = (load_model(folder) for folder in (model, "run"))
+    assert new.config.vocabulary.objects == (*old.config.vocabulary.objects, "kettle")
+    assert (new.config.vocabulary.predicates[-1], new.config.interval) == ("using", old.config.interval)
+    for name, value in old.own_parameters().items():
+        assert torch.allclose(new.get_parameter(name)[: len(value)], value, atol=2e-3, rtol=1e-3), name
+    adapter, known = new.pairs.adapter, old.config.vocabulary
+    assert adapter.objects.weight[:-1].any(1).nonzero().tolist() == [[known.objects.index("bed")]]
+    assert adapter.predicates.weight[:-1].any(1).nonzero().tolist() == [[known.predicates.index("touching")]]
+    for eager in (True, False):
+        tuned = Predictor.load("run", eager=eager)
+        tuned.engine.detect = sees_colours
+        triplets = {triplet[1:3] for triplet in said(tuned, scene()).triplets(active=True)}
+        assert {("using", "kettle"), ("touching", "bed")} <= triplets and ("using", "bed") not in triplets
+    assert cli("evaluate", "data/train.jsonl", "--model", "run", "--eager").status == 0
+
+
+def test_a_known_name_is_corrected_only_in_scenes_like_the_labels():
+    vocabulary = CONFIG.with_objects(["kettle"]).vocabulary
+    adapter, (here, elsewhere) = Adapter(vocabulary, 4, 8), torch.eye(8)[:2, None, None]
+    with torch.no_grad():
+        adapter.open(torch.arange(36) == 1, here[0].repeat(500, 1))
+    assert [adapter.reach(crop)[0, 0].nonzero()[:, 0].tolist() for crop in (here, elsewhere)] == [[1, 35], [35]]

@@ -11,10 +11,13 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from helpers import read, write
 
+from rtaformer.io.migrations import former_presets, upgrade_model
 from rtaformer.io.model_store import read_config
 from rtaformer.io.outputs.ledger import file_digest
+from rtaformer.io.recipes import load_recipe
 from rtaformer.modeling.checkpoint import read_tensors
 from rtaformer.training.loop import Loop
 
@@ -151,6 +154,15 @@ def test_a_seeded_run_has_its_losses_in_phase_one(cli, stored, training, monkeyp
     monkeypatch.setattr(Loop, "step", lambda *arguments: losses.append(step(*arguments)) or losses[-1])
     assert cli(*training["tiny"], "--out", "run").status == 0
     assert losses[:6] == json.loads((stored / "losses.json").read_text())["tiny"][:6]
+
+
+@pytest.mark.parametrize("preset", ["sim", "ablation-no-delta", "rtaformer-plus-s", "oed-b"])
+def test_its_presets_mean_what_they_did_to_a_run_that_it_began(stored, preset):
+    then = yaml.safe_load((stored / f"src/rtaformer/presets/{preset}.yaml").read_text())
+    upgrade_model(then["model"], 1)
+    now = load_recipe(preset, former=former_presets(stored / "tiny")).model_dump(mode="json")
+    said = {key: value for key, value in flat(then).items() if key != "/extends" and not key.endswith("revision")}
+    assert {key: flat(now)[key] for key in said} == said
 
 
 def test_its_backbones_are_read_as_pinned(stored):

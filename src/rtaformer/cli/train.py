@@ -89,7 +89,7 @@ def _recipe(
     task: Task | None = None,
     run: Path | None = None,
 ) -> "Recipe":
-    from rtaformer.io.migrations import renamed_presets
+    from rtaformer.io.migrations import former_presets
     from rtaformer.io.recipes import load_recipe, merge
 
     changes: dict[str, Any] = (
@@ -97,14 +97,14 @@ def _recipe(
     )
     if task:
         changes["model"] = {"task": task}
-    layout, renamed = None, renamed_presets(run) if run else {}
+    layout, former = None, former_presets(run) if run else {}
     if start:
         from rtaformer.io.model_store import find_model, read_config
 
-        model = load_recipe(renamed[start]).model if start in renamed else read_config(find_model(start))
+        model = read_config(find_model(former[start].preset if start in former else start))
         # Labels' times say how far apart a temporal module's frames were. Smoothing has no use for them.
         layout = model.model_dump(
             exclude={"vocabulary", "names_subjects", "adapter", *["interval"] * (not model.smoothing)}
         )
         changes = merge(changes, {"train": {"start": start}})
-    return load_recipe(name, overrides or [], changes, layout, renamed)
+    return load_recipe(name, overrides or [], changes, layout, former)

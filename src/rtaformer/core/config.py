@@ -105,11 +105,12 @@ class SpatialConfig(Strict):
     relation_layers: Layers = 6
     relation_feedforward: Width = 2048
 
-    # For small models that start from noise. DETR's layout needs hundreds of epochs without these three.
+    # For small models that start from noise. DETR's layout needs hundreds of epochs.
     pre_norm: bool = False
     """A layer's norms come before its blocks."""
     learned_queries: bool = False
-    """Pair queries start from learned content, and relation queries from their pair's, in place of zero."""
+    """Pair queries start from learned content, and relation queries from their pair's, in place of zero. That
+    content alone tells one index from another, so SSIA can then be met without the picture."""
     add_positions: bool = False
     """Tokens carry their positions in their values too."""
 

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rtaformer.core.errors import located
 from rtaformer.io.files import read_versioned
@@ -45,8 +45,22 @@ def upgrade_weight_name(name: str, version: int) -> str:
     return name
 
 
-def renamed_presets(run: Path) -> dict[str, str]:
-    """For the command that began this run: the names that then meant another preset, and what that is called now."""
+class Former(NamedTuple):
+    """What a preset's name once meant."""
+
+    preset: str
+    changes: dict[str, Any]
+
+
+_PRESETS_OF_FORMAT_1 = {
+    "starter": Former("starter-detr", {}),
+    "sim": Former("sim", {"model": {"spatial": {"learned_queries": True}}}),
+    "ablation-no-delta": Former("ablation-no-delta", {"model": {"temporal": {"saliency": 0}}}),
+}
+
+
+def former_presets(run: Path) -> dict[str, Former]:
+    """For the command that began this run."""
     record = run / "run.json"
     with located(record):
-        return {"starter": "starter-detr"} if record.exists() and read_versioned(record, FORMAT, "run")[0] == 1 else {}
+        return _PRESETS_OF_FORMAT_1 if record.exists() and read_versioned(record, FORMAT, "run")[0] == 1 else {}

@@ -8,6 +8,7 @@ from typing import Any
 from rtaformer.core.config import Recipe, TrainConfig
 from rtaformer.core.errors import InputError, located, suggest
 from rtaformer.io.files import read_settings
+from rtaformer.io.migrations import Former
 from rtaformer.io.plugins import check_plugins
 from rtaformer.io.settings_yaml import parse_yaml
 
@@ -22,11 +23,11 @@ def load_recipe(
     overrides: Sequence[str] = (),
     changes: Tree | None = None,
     layout: Tree | None = None,
-    renamed: Mapping[str, str] | None = None,
+    former: Mapping[str, Former] | None = None,
 ) -> Recipe:
     """Later wins: the defaults, the presets, a model's `layout`, the user's files, `changes`, the overrides."""
     # A phase that sets one key keeps that phase's defaults for the others.
-    tree, files = {"train": TrainConfig().model_dump()}, _read(name, Path(), (), renamed or {})
+    tree, files = {"train": TrainConfig().model_dump()}, _read(name, Path(), (), former or {})
     presets, own = ([part for path, part in files if (path in PRESETS.values()) == ours] for ours in (True, False))
     if layout and layout["detector"]:
         presets = [part for _, part in _read("starter-tuning", Path(), (), {})]
@@ -40,9 +41,10 @@ def load_recipe(
     return recipe
 
 
-def _read(name: str, folder: Path, seen: tuple[Path, ...], renamed: Mapping[str, str]) -> list[tuple[Path, Tree]]:
+def _read(name: str, folder: Path, seen: tuple[Path, ...], former: Mapping[str, Former]) -> list[tuple[Path, Tree]]:
     """The files that it extends, and then itself."""
-    path = PRESETS.get(renamed.get(name, name), folder / name)
+    meant = former.get(name, Former(name, {}))
+    path = PRESETS.get(meant.preset, folder / name)
     if not path.is_file():
         raise InputError(f"{name} is neither a preset nor a file; {suggest(name, PRESETS)}")
     with located(path):
@@ -51,8 +53,8 @@ def _read(name: str, folder: Path, seen: tuple[Path, ...], renamed: Mapping[str,
         tree = parse_yaml(read_settings(path), Recipe.sections())
         if not isinstance(tree, dict):
             raise InputError("expected keys such as extends, model and train")
-        parent = tree.pop("extends", None)
-        return [*(_read(str(parent), path.parent, (*seen, path.resolve()), renamed) if parent else ()), (path, tree)]
+        parent, tree = tree.pop("extends", None), merge(tree, meant.changes)
+        return [*(_read(str(parent), path.parent, (*seen, path.resolve()), former) if parent else ()), (path, tree)]
 
 
 def _parse_override(text: str) -> Tree:

@@ -1,4 +1,4 @@
-# Injection table: temporal aggregation that never sees the displacement.
+# Injection table: temporal aggregation with nothing injected. References are still ranked by saliency.
 extends: rtaformer-b
 model:
-  temporal: {injection: none, saliency: 0}
+  temporal: {injection: none}

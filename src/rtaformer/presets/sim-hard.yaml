@@ -1,7 +1,7 @@
 # The ablations' recipe, for clips from `data simulate --hard`: the published design at the size of `sim`.
 extends: sim
 model:
-  spatial: {queries: 8, learned_queries: false}
+  spatial: {queries: 8}
   temporal: {align: false, change_head: false, track: false, past: 2, future: 0}
 train:
   spatial: {steps: 2500, views: 1}

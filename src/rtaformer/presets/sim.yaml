@@ -13,7 +13,6 @@ model:
     relation_layers: 2
     relation_feedforward: 256
     pre_norm: true
-    learned_queries: true
     add_positions: true
   temporal: {feedforward: 256, align: true, change_head: true, track: true, past: 1, future: 1}
 train:

@@ -179,29 +179,24 @@ def _tracks(root: Element) -> Iterator[tuple[Markup, list[Box]]]:
 
 
 def _relate(frame: Markup, boxes: Sequence[Box], vocabulary: Vocabulary) -> None:
-    frame.regions = {str(number): region for number, (region, _) in enumerate(boxes)}
-    is_usual = [vocabulary.class_names.find(region.label) == vocabulary.subject_class for region, _ in boxes]
-    for key, (region, attributes) in enumerate(boxes):
+    frame.regions = {str(row): region for row, (region, _) in enumerate(boxes)}
+    for row, (_, attributes) in enumerate(boxes):
         predicates: dict[str, list[str]] = {}
         for slot, value in attributes.items():
-            family = next(
-                (name for name in (slot, re.sub(r" \d+$", "", slot)) if vocabulary.family_names.find(name) is not None),
-                None,
-            )
-            if family and value != UNKNOWN:
+            family = slot if vocabulary.family_names.find(slot) is not None else re.sub(r" \d+$", "", slot)
+            if vocabulary.family_names.find(family) is not None and value != UNKNOWN:
                 predicates.setdefault(family, []).extend([value] * (value != NONE))
-        if not (named := attributes.get("subject")) and not predicates:
-            continue
-        fitting = {
-            (other.label, tuple(other.box)): row
-            for row, (other, its) in enumerate(boxes)
-            if row != key and ((is_usual[row] and named in (None, its["id"])) or named == f"{other.label} {its['id']}")
-        } or {
-            (other.label, tuple(other.box)): row
-            for row, (other, its) in enumerate(boxes)
-            if row != key and named == its["id"]
-        }
-        if len(fitting) > 1:
-            raise InputError(f"the {region.label} could be with {len(fitting)} boxes; give its subject the id of one")
-        gone = f"id {named}" if named else vocabulary.subject
-        frame.links.append(Link(str(next(iter(fitting.values()), gone)), str(key), predicates))
+        if predicates or "subject" in attributes:
+            frame.links.append(Link(_subject_of(row, boxes, vocabulary), str(row), predicates))
+
+
+def _subject_of(thing: int, boxes: Sequence[Box], vocabulary: Vocabulary) -> str:
+    """Its row or, if it is gone, what was asked for. An id alone means a usual subject before any other class."""
+    named, usual, others = boxes[thing][1].get("subject"), dict[object, int](), dict[object, int]()
+    for row, (region, attributes) in enumerate(boxes):
+        is_usual = vocabulary.class_names.find(region.label) == vocabulary.subject_class
+        if row != thing and (named in (attributes["id"], f"{region.label} {attributes['id']}") if named else is_usual):
+            (usual if is_usual else others).setdefault((region.label, *region.box), row)  # A copy is the same box.
+    if len(rows := list((usual or others).values())) > 1:
+        raise InputError(f"the {boxes[thing][0].label} could be with {len(rows)} boxes; give the id of one as subject")
+    return str(rows[0]) if rows else f"id {named}" if named else vocabulary.subject
