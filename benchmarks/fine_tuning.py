@@ -2,9 +2,9 @@
 
 python benchmarks/fine_tuning.py PAIRS.jsonl PICTURES OUT VERB
 
-PAIRS.jsonl has a line for each V-COCO photo: `source`, and `pairs` of `subject_box`, `object_box`, `object` and `verbs`,
-such as "ride instr". It trains on photos with 20 pairs of the verb, and as many other photos. It scores all other
-photos of the things that the verb is used with, and 60 more. The labels have `holding` and `sitting_on` too.
+PAIRS.jsonl has a line for each V-COCO photo: `source`, and `pairs` of `subject_box`, `object_box`, `object` and
+`verbs`, such as "ride instr". It trains on photos with 20 pairs of the verb, and as many other photos. It scores all
+other photos of the things that the verb is used with, and 60 more. The labels have `holding` and `sitting_on` too.
 """
 
 import json

@@ -108,9 +108,8 @@ def label_studio(work, environment, data, screenshot=None):
     run("data", "import", "label-studio", folder / "corrected.json", "--out", work / "back")
     ((key, after),) = rows(work / "back").items()
     changed = ~np.isclose(rows(data)[key], after, atol=0.01)
-    print(
-        f"{key}: {changed[:, :4].sum()} names or ids, {changed[:, 4:12].sum()} corners and {changed[:, 12:].sum()} predicates changed"
-    )
+    names, corners, predicates = (part.sum() for part in np.split(changed, [4, 12], 1))
+    print(f"{key}: {names} names or ids, {corners} corners and {predicates} predicates changed")
 
 
 def correct(page, screenshot):

@@ -95,7 +95,7 @@ def _add_import(tool: str, summary: str) -> None:
         data: Annotated[
             Path | None, typer.Option(help="The data set that was exported, unless PATH is in its export's folder.")
         ] = None,
-        footage: Annotated[Path | None, typer.Option(help="The folder of pictures or videos, if not PATH's.")] = None,
+        footage: Annotated[Path | None, typer.Option(help="The folder of pictures or videos, or one video.")] = None,
         fps: Annotated[
             float | None, typer.Option(min=0.001, help="Frames to keep a second, of tracks. By default, all.")
         ] = None,

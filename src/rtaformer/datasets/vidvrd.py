@@ -16,7 +16,8 @@ from rtaformer.core.errors import InputError, located
 from rtaformer.core.schema import Foreign
 from rtaformer.core.vocabulary import Vocabulary
 from rtaformer.datasets.splits import with_val
-from rtaformer.io.files import decode, relative_path, write_json
+from rtaformer.io.files import decode, relative_path
+from rtaformer.io.jsonl import write_names
 from rtaformer.io.outputs.claims import new_folder
 from rtaformer.io.progress import track
 from rtaformer.io.relation_files import SUFFIX, Instance, VideoTruth
@@ -162,7 +163,7 @@ def import_relations(layout: Layout, root: Path, out: Path, videos: Path | None,
             vocabulary = Vocabulary.from_data(
                 names | {"families": [{"name": FAMILY, "predicates": sorted(predicates)}]}
             )
-        write_json(folder / "vocabulary.json", vocabulary.model_dump(mode="json"))
+        write_names(folder, vocabulary)
     return result
 
 

@@ -90,11 +90,10 @@ def read_splits(folder: Path) -> dict[str, list[SceneGraph]]:
     return {split: labels for split, path in paths.items() if path.exists() and (labels := _read_sorted(path))}
 
 
-def write_names(folder: Path, label: SceneGraph) -> None:
-    """The vocabulary and the coverage of a data set of such labels."""
-    write_json(folder / VOCABULARY, label.vocabulary.model_dump(mode="json"))
-    if label.coverage:
-        write_json(folder / COVERAGE, label.coverage.names(label.vocabulary))
+def write_names(folder: Path, vocabulary: Vocabulary, coverage: Coverage | None = None) -> None:
+    write_json(folder / VOCABULARY, vocabulary.model_dump(mode="json"))
+    if coverage:
+        write_json(folder / COVERAGE, coverage.names(vocabulary))
 
 
 def data_set_files(folder: Path) -> list[Path]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rtaformer.core.boxes import Floats, paired_iou
+from rtaformer.core.boxes import Bools, Floats, paired_iou
 from rtaformer.core.graph import SceneGraph
 
 EMPTY, CHANGE, DOUBT = 0.25, 1.0, 1.0
@@ -42,7 +42,7 @@ def _worth(video: Sequence[SceneGraph]) -> Floats:
     return np.array(worth)
 
 
-def _looks(video: Sequence[SceneGraph]) -> tuple[Floats, np.ndarray, Floats]:
+def _looks(video: Sequence[SceneGraph]) -> tuple[Floats, Bools, Floats]:
     """Each frame's time, which of the video's triplets it has, and the box of its best pair's subject."""
     said = [{triplet[:3] for triplet in graph.triplets(active=True)} for graph in video]
     every = sorted(set().union(*said))

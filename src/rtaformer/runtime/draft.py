@@ -60,6 +60,6 @@ def draft(
             lines.setdefault(split_of(number, len(videos)), []).extend(own)
         for split, of_split in lines.items():
             write_lines(folder / f"{split}.jsonl", of_split)
-        write_names(folder, videos[0][0])
+        write_names(folder, predictor.config.vocabulary)
         write_bytes(folder / "README.md", NOTICE.format(model=model).encode())
     return sum(map(len, videos)), faults

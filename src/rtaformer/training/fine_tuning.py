@@ -69,4 +69,5 @@ def _account(rows: Rows, shared: dict[int, int]) -> str:
     kept, fresh = ([name for row, name in enumerate(rows.names) if (row in shared) == same] for same in (True, False))
     if not fresh:
         return f"Kept all {len(kept)} {rows.kind}."
-    return f"Kept {len(kept)} of {len(rows.names)} {rows.kind} ({listed(kept, most=10) or 'none'}); new: {', '.join(fresh)}."
+    some = listed(kept, most=10) or "none"
+    return f"Kept {len(kept)} of {len(rows.names)} {rows.kind} ({some}); new: {', '.join(fresh)}."

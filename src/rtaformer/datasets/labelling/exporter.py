@@ -40,7 +40,7 @@ def export_labels(tool: str, data: Path, out: Path) -> tuple[int, str]:
                 source = relative_path(label.source, out / ORIGINAL)
                 lines.append(format_line(replace(label, size=size), labels=True, source=source))
             write_lines(folder / ORIGINAL / f"{split}.jsonl", lines)
-        write_names(folder / ORIGINAL, label)
+        write_names(folder / ORIGINAL, label.vocabulary, label.coverage)
         WRITERS[tool].write(folder, frames, label.vocabulary)
         last = f"\nSave what it gives you in this folder, and run `rtaformer data import {tool} THAT_FILE --out DIR`.\n"
         guide = WRITERS[tool].GUIDE + last

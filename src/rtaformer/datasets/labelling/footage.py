@@ -48,11 +48,11 @@ class Footage:
 
     def place(self, frame: Markup) -> Place:
         path = PurePosixPath(frame.name.replace("\\", "/"))
-        if frame.frame is not None and path.suffix.lower() not in VIDEO_SUFFIXES and self._exported:
-            # Tracks through our pictures, of which CVAT then gives only the numbers.
+        if frame.frame is not None and not (frame.size or frame.percent) and self._exported:
+            # Tracks through our pictures, of which CVAT then gives neither names nor a size.
             if frame.frame >= len(self._in_order):
                 raise InputError(f"this export is for other footage: only {len(self._in_order)} frames were exported")
-            path, frame = PurePosixPath(self._in_order[frame.frame]), Markup(frame.name, frame.size)
+            path, frame = PurePosixPath(self._in_order[frame.frame]), Markup(frame.name)
         place = self._ours(path, ours) if (ours := _OURS.fullmatch(path.name)) else self._theirs(path, frame)
         if frame.size and place.size and frame.size != place.size:
             sizes = (" × ".join(map(str, size)) for size in (frame.size, place.size))
@@ -87,15 +87,18 @@ class Footage:
         if times and not 0 <= number < len(times):
             raise InputError(f"this export is for other footage: {place.source} has {len(times)} frames")
         time = times[number] if times else frame.rate and round(number / frame.rate, 6)
-        return place._replace(video=place.video if self._exported else path.stem, frame=number, time=time, size=size)
+        video = place.video if self._exported else (place.source or path).stem
+        return place._replace(video=video, frame=number, time=time, size=size)
 
     def _stray(self) -> tuple[str, SceneGraph]:
         videos = listed(sorted({label.video for _, label in self._exported.values()}), most=5)
         raise InputError(f"this export is for other footage: the data set has no such frame, only some of {videos}")
 
     def _find(self, path: PurePosixPath) -> Path | None:
-        """Of the files with this name, the one whose folders are most like its own."""
+        """Of the files with this name, the one whose folders are most like its own; or the one that the user gave."""
         for folder in self._folders:
+            if folder.is_file():
+                return folder
             if found := self._files(folder).get(path.name):
                 tails = ["/".join(path.parts[start:]) for start in range(len(path.parts))]
                 fitting = next(

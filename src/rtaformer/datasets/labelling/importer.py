@@ -4,7 +4,7 @@ import json
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 
 from rtaformer.core.errors import InputError, isolated, listed, located
 from rtaformer.core.graph import NO_ID, SceneGraph
-from rtaformer.core.vocabulary import Vocabulary
+from rtaformer.core.vocabulary import ACTION_GENOME, Vocabulary
 from rtaformer.datasets.labelling import coco
 from rtaformer.datasets.labelling.exporter import ORIGINAL, WRITERS
 from rtaformer.datasets.labelling.footage import Footage, Place
@@ -60,8 +60,8 @@ def import_labels(
         data = data or next((home / ORIGINAL for home in near if vocabulary_file(home / ORIGINAL)), None)
         names = next((home for home in (data, *near) if home and (home == data or vocabulary_file(home))), None)
         with located(path):
-            own = tool == "coco" and not names
-            vocabulary = coco.vocabulary_of(files) if own else vocabulary_beside((names or folder) / "train.jsonl")
+            usual = coco.vocabulary_of(files) if tool == "coco" and not names else ACTION_GENOME
+        vocabulary = vocabulary_beside(names / "train.jsonl") if names else usual
         frames: list[Markup] = []
         for file in files:
             with located(path if file == path else path / file.relative_to(root)):
@@ -71,14 +71,12 @@ def import_labels(
         finder = Footage([footage] if footage else homes, read_splits(data) if data else {})
         placed = _labels(frames, finder, vocabulary, fps, path, result)
         _write(placed, folder, out, Path(scratch), result)
-        write_names(
-            folder, replace(placed[0][1], coverage=coverage_beside((names or folder) / "train.jsonl", vocabulary))
-        )
+        write_names(folder, vocabulary, coverage_beside(names / "train.jsonl", vocabulary) if names else None)
     return result
 
 
 def _files(root: Path, suffix: str, shown: Path) -> list[Path]:
-    """In a folder that `data export` wrote, what the tool gave back comes before what it was given."""
+    """A folder that `data export` wrote may hold what the tool gave back too, which is not to be passed over."""
     if root.is_file():
         return [root]
     found = sorted(path for path in root.rglob(f"[!.]*{suffix}") if path.name.lower() not in NOT_EXPORTS)
@@ -100,7 +98,7 @@ def _labels(
     for frame in frames:
         with isolated(path, faults.append), located(f"{path}: {frame}"):
             place = footage.place(frame)
-            if boxes_only and place.original is None:
+            if boxes_only:
                 frame.link_to_nearest(vocabulary)
             pairs = [pair | _pair_id(pair, place.original) for pair in frame.pairs(vocabulary, place.size)]
             head = {"video": place.video, "frame": place.frame, "time": place.time, "size": place.size}
@@ -115,7 +113,7 @@ def _labels(
         raise InputError(
             listed([*map(str, faults)], "\n") or f"{path}: holds no labelled frame with a {vocabulary.subject}"
         )
-    if boxes_only and all(place.original is None for place, _ in placed.values()):
+    if boxes_only and any(len(label) for _, label in placed.values()):
         result.notes.append(
             f"These are boxes alone: each thing is paired with the nearest {vocabulary.subject}, with no predicates."
         )

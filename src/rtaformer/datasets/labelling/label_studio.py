@@ -118,7 +118,6 @@ class _Result(Foreign):
     value: _Value = _Value()
     original_width: int | None = None
     original_height: int | None = None
-    image_rotation: float = 0
     from_id: str = ""
     to_id: str = ""
     direction: str = "right"
