@@ -36,7 +36,7 @@ from rtaformer.training.trainer import train
 
 class Row(Strict):
     title: str
-    against: str | None = None
+    against: tuple[str, ...] = ()
     smooth: bool = False
     changes: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
 
@@ -61,7 +61,7 @@ def chosen_rows(base: Recipe, names: Sequence[str]) -> dict[str, Row]:
     temporal, rows = base.model.temporal or TemporalConfig(), dict(ROWS)
     for name in installed(TEMPORAL):
         design = {"plugin": name, "options": temporal.options if name == temporal.plugin else {}}
-        rows.setdefault(name, Row(title=name, against="published", changes={"model": {"temporal": design}}))
+        rows.setdefault(name, Row(title=name, against=("published",), changes={"model": {"temporal": design}}))
     for name in names:
         if name not in rows:
             raise InputError(f"unknown row {name!r}; {suggest(name, rows)}")

@@ -101,7 +101,8 @@ def ablation_tables(results: Results) -> list[Table]:
             _cell(_staler(results[name], results[other]), "+"),
         ]
         for name in results
-        if (other := results[name].row.against or "") in results
+        for other in results[name].row.against
+        if other in results
     ]
     return [
         *tables,

@@ -54,7 +54,11 @@ class Former(NamedTuple):
 
 _PRESETS_OF_FORMAT_1 = {
     "starter": Former("starter-detr", {}),
-    "sim": Former("sim", {"model": {"spatial": {"learned_queries": True}}}),
+    "sim": Former("sim", {"model": {"spatial": {"learned_queries": True}, "temporal": {"align": True}}}),
+    **{
+        name: Former(name, {"model": {"temporal": {"align": True}}})
+        for name in ("rtaformer-plus-s", "rtaformer-plus-b", "rtaformer-plus-l")
+    },
     "ablation-no-delta": Former("ablation-no-delta", {"model": {"temporal": {"saliency": 0}}}),
 }
 

@@ -1,4 +1,4 @@
 # rtaformer-b with the temporal design that won on simulated clips.
 extends: rtaformer-b
 model:
-  temporal: {align: true, change_head: true, track: true, past: 1, future: 1}
+  temporal: {change_head: true, track: true, past: 1, future: 1}

@@ -14,7 +14,7 @@ model:
     relation_feedforward: 256
     pre_norm: true
     add_positions: true
-  temporal: {feedforward: 256, align: true, change_head: true, track: true, past: 1, future: 1}
+  temporal: {feedforward: 256, change_head: true, track: true, past: 1, future: 1}
 train:
   spatial:
     {steps: 2000, batch: 8, optimiser: muon, learning_rate: 2.5e-3, weight_decay: 0.05, warmup: 0.03, decay: 0.7, views: 2}
