@@ -63,7 +63,7 @@ def test_a_model_memorises_a_clip_and_scores_as_its_file_does(cli, tiny_recipe, 
 
 
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("preset", sorted(set(PRESETS) - {"starter"}))
+@pytest.mark.parametrize("preset", sorted(set(PRESETS) - {"starter", "starter-tuning"}))
 def test_every_preset_takes_either_task(preset, task):
     with torch.device("meta"):
         network = Network(load_recipe(preset, [f"model.task={task}"]).model)

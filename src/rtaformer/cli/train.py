@@ -42,14 +42,13 @@ def train(
     """Train both phases, and leave the finished model in RUN/model."""
     resolved = _recipe(recipe, steps, overrides, start, task, out)
 
-    from rtaformer.io.distributed import Distributed
-    from rtaformer.training.run import Run
     from rtaformer.training.trainer import train
     from rtaformer.viz.tables import changes_table
 
-    model = train(resolved, data, out, save_every=save_every, cache=cache, device=device)
-    if Distributed(device).is_main and (changes := Run(out).load().changes):
+    def report(changes: dict[str, Any]) -> None:
         show(changes_table(changes))
+
+    model = train(resolved, data, out, save_every=save_every, cache=cache, device=device, on_changes=report)
     typer.echo(f"The model is in {model}")
 
 

@@ -1,6 +1,6 @@
 """From a recipe and data sets to a finished model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -40,8 +40,12 @@ def train(
     save_every: int = 500,
     cache: Path | None = None,
     device: str | None = None,
+    on_changes: Callable[[dict[str, Any]], None] = lambda _: None,
 ) -> Path:
-    """Train both phases, or go on from where `out` stopped. Returns the finished model's folder."""
+    """Train both phases, or go on from where `out` stopped. Returns the finished model's folder.
+
+    A fine-tune ends by calling `on_changes` with its `State.changes`.
+    """
     corpus, run, processes = Corpus(data), Run(out), Distributed(device)
     chosen = choose_device(processes.device)
     recipe = resolve(recipe, corpus, run)
@@ -82,13 +86,14 @@ def train(
         if processes.is_main:
             if state.changes:
                 state.changes["after"] = tally_names(frames, corpus)[1]
-                run.save(state)
             with results.writing() as drafts:
                 for draft in drafts.values():
                     write_json(draft, state.history)
             save_model(network, run.model, model_card(recipe, corpus, state.history), recipe.train.half)
             if cache is None or cache.resolve() != run.cache.resolve():
                 clear(run.cache)
+            if state.changes:
+                on_changes(state.changes)
     return run.model
 
 
