@@ -47,11 +47,9 @@ def score_frame(label: SceneGraph, prediction: SceneGraph | None, protocol: Prot
         nobody = np.full(len(label), -1)
         return FrameScore(label, predicates, ranks, nobody, nobody * 1.0, np.full(label.labelled.shape, -1), None, None)
 
-    match = matches(label, prediction, protocol)
-    found = Boxes.of(prediction, _shared_size(label, prediction, protocol), protocol)
-    ranking = Ranking(
-        prediction, found, protocol, _judged(label, prediction, match) & families[label.vocabulary.family_of]
-    )
+    match, found = _matched(label, prediction, protocol)
+    ranked = _judged(label, prediction, match) & families[label.vocabulary.family_of]
+    ranking = Ranking(prediction, found, protocol, ranked)
     for row, mode in zip(ranks, protocol.modes, strict=True):
         top_pairs, top_predicates = ranking.top(mode)
         hits = match[pairs[:, None], top_pairs] & (predicates[:, None] == top_predicates)
@@ -67,11 +65,16 @@ def score_frame(label: SceneGraph, prediction: SceneGraph | None, protocol: Prot
 
 def matches(label: SceneGraph, prediction: SceneGraph, protocol: Protocol) -> Bools:
     """[true pairs, predicted pairs] both classes are the same, and both boxes near enough."""
+    return _matched(label, prediction, protocol)[0]
+
+
+def _matched(label: SceneGraph, prediction: SceneGraph, protocol: Protocol) -> tuple[Bools, Boxes]:
+    """With the prediction's boxes as the protocol reads them, which ranking needs too."""
     size = _shared_size(label, prediction, protocol)
     true, found = Boxes.of(label, size, protocol), Boxes.of(prediction, size, protocol)
     match = (label.classes[:, None] == prediction.classes).all(-1)
     match &= iou(true.subjects, found.subjects, true.extra) >= MATCH_IOU
-    return match & (iou(true.objects, found.objects, true.extra) >= MATCH_IOU)
+    return match & (iou(true.objects, found.objects, true.extra) >= MATCH_IOU), found
 
 
 def _judged(label: SceneGraph, prediction: SceneGraph, match: Bools) -> Bools:

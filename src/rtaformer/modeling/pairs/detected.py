@@ -32,7 +32,7 @@ class DetectedSource(PairSource):
         assert config.prior
         vocabulary = config.vocabulary
         ground = vocabulary.object_names.find(config.prior.ground or "")
-        self.detector, self.heads = Detector(config.spatial), None
+        self.detector = Detector(config.spatial)
         self.prior = PairPrior(config.prior, vocabulary, ground)
         self.context = SubjectContext(config) if config.spatial.relation_layers else None
         self.register_buffer("classes", torch.from_numpy(class_map(vocabulary)), persistent=False)

@@ -41,7 +41,7 @@ class ProposedSource(PairSource):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
         assert config.text_encoder
-        spatial, width, self.heads, self.prior = config.spatial, config.spatial.width, None, None
+        spatial, width = config.spatial, config.spatial.width
         self.evidence = Evidence(config.vocabulary, config.text_encoder.width)
         self.kind = nn.Linear(config.text_encoder.width, KIND, bias=False)
         self.start = nn.Linear(BOX + width + USUAL_ACTIONS, width)
