@@ -10,7 +10,9 @@ from rtaformer import cli as commands
 from rtaformer.core.phrases import OTHER_THINGS, TEMPLATES, synonyms
 from rtaformer.core.vocabulary import ACTION_GENOME
 from rtaformer.datasets.simulator.clips import simulate
+from rtaformer.export.exporter import export
 from rtaformer.io.recipes import load_recipe
+from rtaformer.modeling.checkpoint import load_model
 from rtaformer.modeling.network import Network
 from rtaformer.modeling.pretrained import load_pretrained
 from rtaformer.training.trainer import train
@@ -92,6 +94,13 @@ def clip(clips):
 @pytest.fixture(scope="session")
 def tiny_model(tiny_recipe, clips, tmp_path_factory):
     return train(load_recipe(tiny_recipe), [clips], tmp_path_factory.mktemp("runs") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def sim_export(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exports") / "sim"
+    export(load_model("sim"), folder)
+    return folder
 
 
 @pytest.fixture(scope="session")

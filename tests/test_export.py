@@ -19,12 +19,12 @@ from rtaformer import InputError, Predictor
 from rtaformer.core.postprocess import unpack
 from rtaformer.core.preprocess import to_pixels
 from rtaformer.core.window import Window, stacked
-from rtaformer.export.exporter import _write, export
-from rtaformer.export.quantise import export_for_cpu
+from rtaformer.export import exporter
+from rtaformer.export.exporter import export
 from rtaformer.io.inputs import read_frames
-from rtaformer.io.model_store import BUNDLED
+from rtaformer.io.model_store import BUNDLED, PARSE
 from rtaformer.io.recipes import PRESETS, load_recipe
-from rtaformer.modeling.checkpoint import load_model, save_model
+from rtaformer.modeling.checkpoint import save_model
 from rtaformer.modeling.engine import TorchEngine
 from rtaformer.modeling.network import Network
 from rtaformer.modeling.pairs.detected import DetectedSource
@@ -58,9 +58,40 @@ def assert_engines_agree(exported, eager, batches):
         assert_close(exported.refine(*windows), eager.refine(*windows))
 
 
+@pytest.fixture(scope="module")
+def tiny_export(tiny_network, tmp_path_factory):
+    network, folder = stirred(tiny_network("model.temporal=null")), tmp_path_factory.mktemp("exports") / "tiny"
+    export(network, folder)
+    return network, folder
+
+
+def test_an_export_names_no_file_of_this_machine(tiny_export):
+    assert b".py" not in (tiny_export[1] / PARSE).read_bytes()
+
+
+def test_a_tiny_guard_against_dividing_by_zero_is_exported_too(tmp_path):
+    class Share(torch.nn.Module):
+        def forward(self, x):
+            return x / (x.sum() + 1e-9)
+
+    exporter._write(Share().eval(), {"x": torch.ones(1, 3)}, ["y"], tmp_path / "share.onnx", {}, False)
+    (shares,) = onnxruntime.InferenceSession(tmp_path / "share.onnx").run(None, {"x": np.zeros((1, 3), np.float32)})
+    assert shares.tolist() == [[0, 0, 0]]
+
+
 @pytest.mark.parametrize("temporal", TEMPORAL, ids=TEMPORAL.values())
-def test_every_presets_design_exports_equal_to_eager_on_two_shapes(tiny_network, tmp_path, temporal):
-    network = stirred(tiny_network(f"model.temporal={temporal}"))
+def test_every_presets_design_exports_equal_to_eager_on_two_shapes(
+    tiny_network, tiny_export, tmp_path, temporal, monkeypatch
+):
+    """They differ only in `refine`, so they share one `parse`."""
+    source, folder = tiny_export
+    network, write = stirred(tiny_network(f"model.temporal={temporal}")), exporter._write
+    network.load_own({name: value for name, value in source.own_parameters().items() if "temporal." not in name})
+
+    def write_refine(module, inputs, outputs, path, *more):
+        return shutil.copy(folder / PARSE, path) if path.name == PARSE else write(module, inputs, outputs, path, *more)
+
+    monkeypatch.setattr(exporter, "_write", write_refine)
     export(network, tmp_path / "onnx")
     batches = [torch.randint(256, shape, dtype=torch.uint8) for shape in ((3, 3, 42, 56), (1, 3, 84, 28))]
     assert_engines_agree(OnnxEngine(tmp_path / "onnx"), TorchEngine(network), batches)
@@ -74,8 +105,8 @@ def test_detected_pairs_export_equal_to_eager_on_two_shapes(cli, clip, tmp_path)
     assert_engines_agree(OnnxEngine(tmp_path / "onnx"), Predictor.load("model", "cpu", eager=True).engine, batches)
 
 
-def test_an_export_serves_predict_and_the_documented_example(cli, clip, tmp_path):
-    assert cli("export", "sim", "--out", "onnx").status == 0
+def test_an_export_serves_predict_and_the_documented_example(cli, clip, sim_export, tmp_path):
+    shutil.copytree(sim_export, "onnx")
     eager = Predictor.load("sim", "cpu", eager=True)
     expected = list(eager.predict(clip, threshold=0))
     for model in ("onnx", "sim"):
@@ -109,12 +140,11 @@ def test_an_export_serves_predict_and_the_documented_example(cli, clip, tmp_path
 
 
 @pytest.fixture
-def prepared(tiny_model, tmp_path, monkeypatch):
+def prepared(sim_export, tmp_path, monkeypatch):
     """A model whose every preparation is counted, and is a copy of one small export."""
     made, model = [], shutil.copytree(BUNDLED["sim"], tmp_path / "model")
-    export(load_model(tiny_model), tmp_path / "export")
     monkeypatch.setenv("RTAFORMER_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(loading, "_export", lambda _, __, out: made.append(shutil.copytree(tmp_path / "export", out)))
+    monkeypatch.setattr(loading, "_export", lambda _, __, out: made.append(shutil.copytree(sim_export, out)))
 
     def load():
         assert Predictor.load(model, "cpu").engine.name == "ONNX Runtime, float32"
@@ -123,17 +153,12 @@ def prepared(tiny_model, tmp_path, monkeypatch):
     return load
 
 
-def test_a_model_is_prepared_once_and_again_when_it_changes(tmp_path, monkeypatch):
-    made, model = [], shutil.copytree(BUNDLED["sim"], tmp_path / "model")
-    monkeypatch.setenv("RTAFORMER_CACHE", str(tmp_path / "cache"))
+def test_a_model_is_prepared_once_and_again_when_it_changes(prepared, tmp_path, monkeypatch):
     monkeypatch.setattr(onnx_cache, "KEPT", 1)
-    monkeypatch.setattr(loading, "_export", lambda *arguments: made.append(export_for_cpu(*arguments)))
-    assert [Predictor.load(model, "cpu").engine.name for _ in range(2)] == ["ONNX Runtime, float32"] * 2 and len(
-        made
-    ) == 1
-    config = model / "config.json"
+    assert [prepared(), prepared()] == [1, 1]
+    config = tmp_path / "model/config.json"
     config.write_text(config.read_text().replace('"interval": 1.0', '"interval": 2.0'))
-    assert Predictor.load(model, "cpu").config.interval == 2 and len(made) == 2
+    assert prepared() == 2
     assert len(list((tmp_path / "cache/prepared").glob("[!.]*"))) == 1
 
 
@@ -214,7 +239,7 @@ def test_the_exported_pointer_ranks_people_however_unlikely_they_all_are(tmp_pat
             return self.source.pair_up(pair, torch.ones(len(pair)))[1]
 
     pointer, pair = Pointer().eval(), torch.randn(1, 30, 256)
-    _write(pointer, {"pair": pair}, ["subjects"], tmp_path / "pointer.onnx")
+    exporter._write(pointer, {"pair": pair}, ["subjects"], tmp_path / "pointer.onnx", {}, False)
     (subjects,) = onnxruntime.InferenceSession(tmp_path / "pointer.onnx").run(None, {"pair": pair.numpy()})
     assert subjects.tolist() == pointer(pair).tolist()
 

@@ -1,6 +1,7 @@
 """The documented install without PyTorch, in an environment of its own."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -39,10 +40,10 @@ def test_the_light_install_asks_for_the_packages_own_versions():
     assert light < set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
 
 
-def test_an_export_predicts_with_all_its_outputs_and_is_scored(light, cli, clip, clips, tmp_path):
+def test_an_export_predicts_with_all_its_outputs_and_is_scored(light, cli, clip, clips, sim_export, tmp_path):
     for name in ("torch", "transformers"):
         assert "ModuleNotFoundError" in light("-c", f"import {name}").stderr
-    assert cli("export", "sim", "--out", "sim-export").status == 0
+    shutil.copytree(sim_export, "sim-export")
     command = "predict", clip, "--model", "sim-export", "--render", "--out"
     there = light("-m", "rtaformer", *command, "there")
     assert (there.returncode, there.stderr, cli(*command, "here").status) == (0, "", 0)

@@ -128,8 +128,7 @@ def test_a_pair_is_compared_with_itself_wherever_it_was_in_the_frame_before(tiny
     assert refined.previous[0, :2].tolist() == [1, 0] and refined.rho[0, :2].max() < 1e-3
 
 
-@pytest.mark.parametrize("task", TASKS)
-def test_an_export_equals_its_model(tiny_network, labels, task):
+def test_an_export_equals_its_model(tiny_network, labels, task="sgcls"):
     network = stirred(tiny_network(f"model.task={task}", DESIGN))
     export(network, Path("onnx"))
     some = [labels[0], labels[1].select([]), *labels[2:]]

@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+HEAVY = "onnx", "onnx_ir", "onnxscript", "safetensors", "tensorboardX", "tokenizers", "torch", "transformers"
+"""What the light install leaves out."""
+
 
 class InputError(ValueError):
     """A file, name or setting that cannot be used. The message names it and the cause."""
@@ -52,7 +55,7 @@ def needs_pytorch(what: str, otherwise: str = "") -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        if error.name not in ("onnx", "safetensors", "tensorboardX", "tokenizers", "torch", "transformers"):
+        if error.name not in HEAVY:
             raise
         raise InputError(
             f"{what} needs PyTorch and its libraries, and {error.name} is not installed. "

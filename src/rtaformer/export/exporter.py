@@ -1,10 +1,14 @@
 """Exports a network to ONNX, as `parse.onnx` and `refine.onnx`."""
 
+import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from onnxscript.optimizer import fold_constants, remove_unused_nodes
 from torch import Tensor, nn
 
 from rtaformer.core.frontend import example_inputs
@@ -19,7 +23,7 @@ from rtaformer.modeling.tensors import best_objects, predicate_probabilities
 
 Axes = dict[str, dict[int, str]]
 
-OPSET = 18
+OPSET = 20
 ANY_SIZE: Axes = {"pixels": {2: "height", 3: "width"}}
 
 
@@ -55,38 +59,57 @@ def export(network: Network, out: Path) -> None:
 
 
 @torch.no_grad()
-def write_network(network: Network, folder: Path) -> None:
-    frames = {name: torch.from_numpy(value) for name, value in batched([example_inputs(network.config)] * 2).items()}
+def write_network(network: Network, folder: Path, batches: bool = True) -> None:
+    """Without `batches` it takes one frame at a time, and is quicker to make and to run."""
+    example = batched([example_inputs(network.config)] * (1 + batches))
+    frames = {name: torch.from_numpy(value) for name, value in example.items()}
     parse, refine = _Parse(network, list(frames)).eval(), _Refine(network).eval()
     queries = parse(*frames.values())[:, None].expand(-1, 3, -1, -1)
     window = {"current": queries.clone(), "before": queries.clone()}
     people = {name: {1: "people"} for name in frames if name != "aspect"}
-    _write(parse, frames, ["queries"], folder / PARSE, people if network.config.detector else ANY_SIZE)
-    _write(refine, window, list(refine.outputs(*window.values())), folder / REFINE)
+    _write(parse, frames, ["queries"], folder / PARSE, people if network.config.detector else ANY_SIZE, batches)
+    _write(refine, window, list(refine.outputs(*window.values())), folder / REFINE, {}, batches)
     write_config(folder, network.config)
 
 
 @torch.no_grad()
-def write_detector(detr: WholeDetr, folder: Path) -> None:
-    pixels = {"pixels": torch.zeros(2, 3, 112, 140, dtype=torch.uint8)}
-    _write(detr, pixels, ["probabilities", "boxes"], folder / DETECT, ANY_SIZE)
+def write_detector(detr: WholeDetr, folder: Path, batches: bool = True) -> None:
+    pixels = {"pixels": torch.zeros(1 + batches, 3, 112, 140, dtype=torch.uint8)}
+    _write(detr, pixels, ["probabilities", "boxes"], folder / DETECT, ANY_SIZE, batches)
 
 
 def _write(
-    module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], path: Path, free: Axes | None = None
+    module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], path: Path, free: Axes, batches: bool
 ) -> None:
-    """The batch may have any size, and so may the `free` axes."""
-    axes = {name: {0: "batch"} | (free or {}).get(name, {}) for name in (*inputs, *outputs)}
-    # The tracing exporter takes a tenth of the time of the dynamo one, and a first `predict` waits for this.
-    # Its warnings are about itself and about sizes that the configuration fixes.
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
+    """The `free` axes may have any size."""
+    axes = tuple(({0: "batch"} if batches else {}) | free.get(name, {}) for name in inputs)
+    with quietly():
+        program = torch.onnx.export(
             module,
             tuple(inputs.values()),
-            path,
             input_names=list(inputs),
             output_names=outputs,
-            dynamic_axes=axes,
+            dynamic_shapes=(axes,) if isinstance(module, _Parse) else axes,
             opset_version=OPSET,
-            dynamo=False,
+            optimize=False,  # It takes a guard such as `+ 1e-9` for `+ 0` and drops it, and an empty box gives NaN.
+            verbose=False,
         )
+        assert program
+        fold_constants(program.model)
+    remove_unused_nodes(program.model)
+    for node in program.model.graph:  # Each is named after the module that it came from.
+        scope = node.metadata_props.get("namespace", "").split("/")[-2:][0].partition(":")[0]
+        node.name = f"{scope}/{node.name}"
+    ClearMetadataAndDocStringPass()(program.model)  # It holds stack traces, with this machine's paths.
+    program.save(path)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The exporter and the quantiser advise on their own workings, which no user can act on."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

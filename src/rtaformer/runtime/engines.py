@@ -1,6 +1,6 @@
 """What runs a model's `parse` and `refine`. Arrays go in and come out, whatever does the work."""
 
-import os
+import threading
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -8,14 +8,14 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 import onnxruntime
-import psutil
 
 from rtaformer.core.config import ModelConfig
 from rtaformer.core.errors import InputError
 from rtaformer.core.frontend import example_inputs
 from rtaformer.core.postprocess import Packed, query_layout
-from rtaformer.core.preprocess import Arrays
+from rtaformer.core.preprocess import Arrays, batched
 from rtaformer.io.model_store import DETECT, PARSE, REFINE, read_config
+from rtaformer.io.workers import cores
 
 Session: TypeAlias = onnxruntime.InferenceSession
 
@@ -28,6 +28,8 @@ class Engine(Protocol):
     device: str
     batch: int
     """How many frames of a file it likes to be given at once."""
+    streams: int
+    """How many videos it takes to keep the machine busy."""
 
     def detect(self, inputs: Arrays) -> Arrays:
         """For a model with a detector, which is not loaded, nor downloaded, before this is called."""
@@ -45,7 +47,8 @@ class OnnxEngine:
     def __init__(
         self, folder: Path, name: str = "ONNX Runtime, float32", detector: Callable[[], Session] | None = None
     ) -> None:
-        self.name, self.config = name, read_config(folder)
+        self.name, self.config, self.streams = name, read_config(folder), cores()
+        self._loading = threading.Lock()
         self._detector = cache(detector or partial(session, folder / DETECT))
         self._parse, self._refine = (session(folder / file) for file in (PARSE, REFINE))
         if {one.name for one in self._parse.get_inputs()} != set(example_inputs(self.config)):
@@ -55,7 +58,9 @@ class OnnxEngine:
             raise InputError(f"{folder}: {REFINE} does not match config.json")
 
     def detect(self, inputs: Arrays) -> Arrays:
-        return _run(self._detector(), inputs)
+        with self._loading:
+            detector = self._detector()
+        return _run(detector, inputs)
 
     def parse(self, inputs: Arrays) -> Packed:
         return _run(self._parse, inputs)["queries"]
@@ -65,16 +70,11 @@ class OnnxEngine:
 
 
 def _run(graph: Session, inputs: Arrays) -> Arrays:
-    values = graph.run(None, {name: np.ascontiguousarray(value) for name, value in inputs.items()})
-    return {output.name: value for output, value in zip(graph.get_outputs(), values, strict=True)}
-
-
-def threads() -> int:
-    """As PyTorch counts them: `OMP_NUM_THREADS`, or else the physical cores that this process may use."""
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
-        return int(asked)
-    cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1
-    return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores
+    """A frame at a time: a CPU gains nothing from a batch."""
+    names = [output.name for output in graph.get_outputs()]
+    frames = (dict(zip(inputs, frame, strict=True)) for frame in zip(*inputs.values(), strict=True))
+    feeds = ({name: np.ascontiguousarray(value[None]) for name, value in frame.items()} for frame in frames)
+    return batched([dict(zip(names, graph.run(None, feed), strict=True)) for feed in feeds])
 
 
 def optimise(folder: Path) -> None:
@@ -90,7 +90,7 @@ def optimise(folder: Path) -> None:
 
 def _options() -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads()
+    options.intra_op_num_threads = cores()
     options.log_severity_level = 4
     # Between runs the cores are wanted by the other session and the video decoder.
     options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -104,8 +104,8 @@ def session(path: Path, options: onnxruntime.SessionOptions | None = None) -> Se
             path,
             options or _options(),
             providers=["CPUExecutionProvider"],
-            # It would turn a ResNet's pooling to bytes, in a layout where it is ten times slower.
-            disabled_optimizers={"QDQPropagationTransformer"},
+            # One would turn a ResNet's pooling to bytes, and the other fuse sums into norms. Both end up far slower.
+            disabled_optimizers={"QDQPropagationTransformer", "SkipLayerNormFusion"},
         )
     except Exception as error:  # Its errors share no base class.
         raise InputError(f"{path}: missing, damaged or not ONNX ({str(error).splitlines()[0]:.200})") from None
