@@ -176,5 +176,7 @@ def _origin(
 def _read(path: Path, evaluation: "Evaluation") -> Iterator["SceneGraph"]:
     from rtaformer.io.jsonl import read_graphs
     from rtaformer.io.progress import track
+    from rtaformer.io.workers import cores
 
-    return track(read_graphs(path, evaluation.vocabulary, labels=False), f"Scoring {path.name}", len(evaluation.labels))
+    graphs = read_graphs(path, evaluation.vocabulary, labels=False, workers=cores())
+    return track(graphs, f"Scoring {path.name}", len(evaluation.labels))

@@ -89,17 +89,19 @@ class Entities:
 
         Rows are one entity if they have the same class, and the same id or else the same box.
         """
-        classes, ids = self.classes.tolist(), self.ids.tolist()
-        places = list(zip(classes, map(tuple, self.boxes.tolist()), strict=True))
-        id_at = {place: id for place, id in zip(places, ids, strict=True) if id != NO_ID}
-        firsts: dict[object, int] = {}
-        first = np.empty(len(self), np.intp)
-        for row in order.tolist():
-            id = id_at.get(places[row], NO_ID) if ids[row] == NO_ID else ids[row]
-            first[row] = firsts.setdefault(places[row] if id == NO_ID else (classes[row], id), row)
-            ids[row] = id
-        kept, rows = np.unique(first, return_inverse=True)
-        return replace(self, ids=np.array(ids, np.intp)).select(kept), rows
+        # Adding 0 makes one number of 0 and -0, whose bytes differ.
+        places = np.column_stack([self.classes, self.boxes]).astype(float, order="C") + 0.0
+        keys, ids = places.view((np.void, 5 * places.itemsize)).ravel().tolist(), self.ids
+        if (ids != NO_ID).any():
+            id_at = {place: id for place, id in zip(keys, ids.tolist(), strict=True) if id != NO_ID}
+            known = [id_at.get(place, id) if id == NO_ID else id for place, id in zip(keys, ids.tolist(), strict=True)]
+            rows = zip(keys, self.classes.tolist(), known, strict=True)
+            keys, ids = [place if id == NO_ID else (kind, id) for place, kind, id in rows], np.array(known, np.intp)
+        firsts = {keys[row]: row for row in order[::-1].tolist()}
+        first = np.fromiter(map(firsts.__getitem__, keys), np.intp)
+        is_first = first == np.arange(len(first))
+        kept = Entities(self.vocabulary, self.classes[is_first], self.boxes[is_first], ids[is_first])
+        return kept, (is_first.cumsum() - 1)[first]
 
 
 @dataclass(frozen=True, eq=False, slots=True)

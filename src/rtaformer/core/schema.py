@@ -62,7 +62,7 @@ def _explain(error: ValidationError) -> str:
             return f"unknown key {key!r}"
         case "missing":
             return f"{key} is missing"
-        case "model_type":
+        case "model_type" | "dict_type":
             message = f"expected keys and values (got {fault['input']!r:.60})"
         case "value_error":
             message = str(fault["ctx"]["error"])

@@ -1,8 +1,14 @@
 """Whole label and prediction files, read a line at a time."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from rtaformer.core.coverage import Coverage, CoverageFile
 from rtaformer.core.errors import InputError, located
@@ -11,38 +17,82 @@ from rtaformer.core.vocabulary import ACTION_GENOME, Vocabulary
 from rtaformer.io.files import decode, read_settings, write_json
 from rtaformer.io.lines import parse_line
 from rtaformer.io.relation_files import SUFFIX
+from rtaformer.io.workers import in_order, processes
 
 SPLITS = ("train", "val", "test")
 VOCABULARY, COVERAGE = "vocabulary.json", "coverage.json"
 MAX_LINE_BYTES = 32 * 2**20
+LARGE, PIECE = 64 * 2**20, 4 * 2**20
+"""In bytes: a file that is worth starting other processes for, and how much of it one takes at a time."""
+MOST_WORKERS = 4
+"""More would only wait for the process that uses their graphs."""
+
+Parsed = tuple[int, SceneGraph | InputError]
 
 
 def read_graphs(
-    path: Path, vocabulary: Vocabulary, *, labels: bool, on_fault: Callable[[InputError], None] | None = None
+    path: Path,
+    vocabulary: Vocabulary,
+    *,
+    labels: bool,
+    on_fault: Callable[[InputError], None] | None = None,
+    workers: int = 1,
 ) -> Iterator[SceneGraph]:
-    """A bad line raises or, with `on_fault`, is reported and skipped."""
+    """A bad line raises or, with `on_fault`, is reported and skipped. Several `workers` may parse a large file."""
+    parsed: Iterable[Parsed]
+    if (workers := min(workers, MOST_WORKERS)) > 1 and path.stat().st_size > LARGE:
+        parse = partial(_parse_piece, path, vocabulary, labels)
+        parsed = chain.from_iterable(in_order(processes(workers), parse, _pieces(path), 2 * workers))
+    else:
+        parsed = _parse(path, vocabulary, labels)
     seen: dict[tuple[str, int], int] = {}
-    folder = path.parent
+    for number, graph in parsed:
+        if isinstance(graph, SceneGraph) and (first := seen.setdefault(graph.key, number)) != number:
+            graph = InputError(
+                f"{graph.origin}: frame {graph.frame} of {graph.video!r} is listed twice, first on line {first}"
+            )
+        if isinstance(graph, SceneGraph):
+            yield graph
+        elif on_fault:
+            on_fault(graph)
+        else:
+            raise graph
+
+
+class _Piece(NamedTuple):
+    start: int = 0
+    """In bytes."""
+    lines: range = range(1, sys.maxsize)
+
+
+def _pieces(path: Path) -> Iterator[_Piece]:
+    start, first = 0, 1
     with path.open("rb") as file:
-        for number, data in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
+        while data := file.read(PIECE) + file.readline(MAX_LINE_BYTES):
+            count = int(np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n"))) + 1
+            yield _Piece(start, range(first, first + count))
+            start, first = start + len(data), first + count
+
+
+def _parse_piece(path: Path, vocabulary: Vocabulary, labels: bool, piece: _Piece) -> list[Parsed]:
+    return list(_parse(path, vocabulary, labels, piece))
+
+
+def _parse(path: Path, vocabulary: Vocabulary, labels: bool, piece: _Piece = _Piece()) -> Iterator[Parsed]:  # noqa: B008
+    folder = path.parent
+    with path.open("rb", buffering=2**18) as file:
+        if piece.start:
+            file.seek(piece.start)
+        for number, data in zip(piece.lines, iter(lambda: file.readline(MAX_LINE_BYTES), b""), strict=False):
             origin = f"{path}, line {number}"
             if len(data) == MAX_LINE_BYTES:
                 raise InputError(f"{origin}: longer than {MAX_LINE_BYTES >> 20} MB; expected one frame a line")
             try:
                 with located(origin):
-                    if not (text := decode(data).strip()):
-                        continue
-                    graph = parse_line(text, vocabulary, labels=labels, folder=folder, origin=origin)
-                    if (first := seen.setdefault(graph.key, number)) != number:
-                        raise InputError(
-                            f"frame {graph.frame} of {graph.video!r} is listed twice, first on line {first}"
-                        )
+                    if text := decode(data).strip():
+                        yield number, parse_line(text, vocabulary, labels=labels, folder=folder, origin=origin)
             except InputError as error:
-                if on_fault is None:
-                    raise
-                on_fault(error)
-            else:
-                yield graph
+                yield number, error
 
 
 def _in_any_case(folder: Path, name: str) -> Path | None:

@@ -2,11 +2,13 @@
 
 import json
 import unicodedata
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Discriminator, Field, NonNegativeInt, PositiveInt, Tag
+from typing_extensions import TypedDict
 
 from rtaformer.core.boxes import Floats
 from rtaformer.core.errors import InputError
@@ -27,15 +29,17 @@ Predicates = Annotated[
 ]
 
 
-class _Pair(Strict):
-    id: Id | None = None
-    subject: str | None = None
-    subject_id: Id | None = None
-    object_id: Id | None = None
+class _Pair(TypedDict):
+    """Not a model: a line may have hundreds, and a dictionary is quicker to make."""
+
+    id: Annotated[Id | None, Field(default=None)]
+    subject: Annotated[str | None, Field(default=None)]
+    subject_id: Annotated[Id | None, Field(default=None)]
+    object_id: Annotated[Id | None, Field(default=None)]
     subject_box: Box
     object_box: Box
     object: str
-    score: Score | None = None
+    score: Annotated[Score | None, Field(default=None)]
     predicates: dict[str, Predicates]
 
 
@@ -55,75 +59,96 @@ def parse_line(
     if not (text.startswith("{") and text.rstrip().endswith("}")):
         raise InputError("not valid JSON Lines: each line must be one whole frame, from { to }")
     line = _Line.from_json(text)
-    classes, rows = [], []
-    labelled = np.zeros((len(line.pairs), len(vocabulary.families)), bool)
+    classes, spellings = list[int](), dict[object, _Spelling]()
     for number, pair in enumerate(line.pairs):
+        families = pair["predicates"].values()
+        key = pair["score"] is None, *pair["predicates"], *map(type, families), *map(tuple, families)
         try:
-            _check_kind(pair, labels)
-            classes.append(_classes(pair, vocabulary, labels))
-            row, families = _predicates(pair, vocabulary, labels)
+            if (spelling := spellings.get(key)) is None:
+                spelling = spellings[key] = _Spelling(pair, vocabulary, labels)
+            classes += _classes(pair, vocabulary, labels)
         except InputError as error:
             raise InputError(f"pairs.{number}: {error}") from None
-        rows.append(row)
-        labelled[number, families] = True
-    ids = [[NO_ID if id is None else id for id in (pair.id, pair.subject_id, pair.object_id)] for pair in line.pairs]
-    pair_ids, entity_ids = np.split(np.array(ids, np.intp).reshape(-1, 3), [1], 1)
+        spelling.pairs.append(number)
+        for given in families:
+            if isinstance(given, dict):
+                spelling.scores += given.values()
+    predicates = np.empty((len(line.pairs), len(vocabulary.predicates)))
+    labelled = np.empty((len(line.pairs), len(vocabulary.families)), bool)
+    for spelling in spellings.values():
+        predicates[spelling.pairs], labelled[spelling.pairs] = spelling.rows(), spelling.labelled
+    ids = [
+        NO_ID if id is None else id for pair in line.pairs for id in (pair["id"], pair["subject_id"], pair["object_id"])
+    ]
+    id_rows = np.array(ids, np.intp).reshape(-1, 3)
     return SceneGraph.from_pairs(
         vocabulary,
         np.array(classes, np.intp).reshape(-1, 2),
         _boxes(line.pairs),
-        entity_ids,
+        id_rows[:, 1:],
         video=unicodedata.normalize("NFC", line.video),
         frame=line.frame,
         time=line.time,
         size=line.size,
-        scores=np.array([1.0 if pair.score is None else pair.score for pair in line.pairs]),
-        predicates=np.array(rows, float).reshape(-1, len(vocabulary.predicates)),
+        scores=np.array([1.0 if pair["score"] is None else pair["score"] for pair in line.pairs]),
+        predicates=predicates,
         labelled=labelled,
-        ids=pair_ids[:, 0],
+        ids=id_rows[:, 0],
         source=folder / line.source.replace("\\", "/") if line.source else None,
         origin=origin,
     )
 
 
 def _check_kind(pair: _Pair, labels: bool) -> None:
-    scored = any(isinstance(given, dict) for given in pair.predicates.values())
-    if labels and (scored or pair.score is not None):
+    scored = any(isinstance(given, dict) for given in pair["predicates"].values())
+    if labels and (scored or pair["score"] is not None):
         raise InputError("has scores, so this is a prediction file; labels list predicates by name")
-    if scored and pair.score is None:
+    if scored and pair["score"] is None:
         raise InputError("score is missing")
 
 
 def _classes(pair: _Pair, vocabulary: Vocabulary, labels: bool) -> tuple[int, int]:
-    subject = vocabulary.subject_class if pair.subject is None else vocabulary.class_names.index(pair.subject)
+    subject = vocabulary.subject_class if pair["subject"] is None else vocabulary.class_names.index(pair["subject"])
     # OED can call an object "person". Such a pair never matches, but it takes its place in the ranking.
-    thing = None if labels else vocabulary.class_names.find(pair.object)
-    return subject, vocabulary.object_names.index(pair.object) if thing is None else thing
+    thing = None if labels else vocabulary.class_names.find(pair["object"])
+    return subject, vocabulary.object_names.index(pair["object"]) if thing is None else thing
 
 
-def _predicates(pair: _Pair, vocabulary: Vocabulary, labels: bool) -> tuple[list[float], list[int]]:
-    row, families = [0.0] * len(vocabulary.predicates), []
-    for name, given in pair.predicates.items():
-        index = vocabulary.family_names.index(name)
-        family, start = vocabulary.families[index], vocabulary.spans[index].start
-        columns = [start + family.names.index(predicate) for predicate in given]
-        if index in families or (isinstance(given, dict) and len(set(columns)) < len(columns)):
-            raise InputError(f"{family.name} or one of its predicates is given under two spellings")
-        families.append(index)
-        if isinstance(given, dict):
-            for column, score in zip(columns, given.values(), strict=True):
-                row[column] = score
-            continue
-        if labels and family.exclusive and len(set(columns)) != 1:
-            raise InputError(f"{family.name} takes exactly one predicate, not {given}; leave it out if unknown")
-        for column in columns:
-            row[column] = row[column] + 1 if labels else 1
-    return row, families
+class _Spelling:
+    """The pairs of a line that name the same predicates in the same order, which are then looked up once."""
+
+    def __init__(self, pair: _Pair, vocabulary: Vocabulary, labels: bool) -> None:
+        _check_kind(pair, labels)
+        self.pairs, self.scores, self._scored = list[int](), list[float](), list[int]()
+        self.labelled, self._listed = [False] * len(vocabulary.families), [0.0] * len(vocabulary.predicates)
+        for name, given in pair["predicates"].items():
+            index = vocabulary.family_names.index(name)
+            family, start = vocabulary.families[index], vocabulary.spans[index].start
+            columns = [start + family.names.index(predicate) for predicate in given]
+            if self.labelled[index] or (isinstance(given, dict) and len(set(columns)) < len(columns)):
+                raise InputError(f"{family.name} or one of its predicates is given under two spellings")
+            self.labelled[index] = True
+            if isinstance(given, dict):
+                self._scored += columns
+                continue
+            if labels and family.exclusive and len(set(columns)) != 1:
+                raise InputError(f"{family.name} takes exactly one predicate, not {given}; leave it out if unknown")
+            for column in columns:
+                self._listed[column] = self._listed[column] + 1 if labels else 1
+
+    def rows(self) -> Floats | list[float]:
+        if not self._scored:
+            return self._listed
+        rows = np.tile(self._listed, (len(self.pairs), 1))
+        rows[:, self._scored] = np.fromiter(self.scores, float).reshape(len(self.pairs), -1)
+        return rows
 
 
 def _boxes(pairs: list[_Pair]) -> Floats:
-    boxes = np.array([pair.subject_box + pair.object_box for pair in pairs], float).reshape(-1, 2, 4)
-    for number, end in np.argwhere((boxes[..., 2:] < boxes[..., :2]).any(-1)):
+    corners = chain.from_iterable(pair["subject_box"] + pair["object_box"] for pair in pairs)
+    boxes = np.fromiter(corners, float).reshape(-1, 2, 4)
+    if (inverted := boxes[..., 2:] < boxes[..., :2]).any():
+        number, end, _ = np.argwhere(inverted)[0]
         name = f"pairs.{number}.{('subject', 'object')[end]}_box"
         raise InputError(f"{name}: {boxes[number, end].tolist()} is inverted; a box is x1, y1, x2, y2")
     return boxes
