@@ -25,7 +25,9 @@ def _rate(value: float | None) -> float | None:
     return value
 
 
-Model = Annotated[str, typer.Option(help="starter, sim, a model, run or export folder, or a Hugging Face id.")]
+Model = Annotated[
+    str, typer.Option(help="starter, starter-fast, sim, a model, run or export folder, or a Hugging Face id.")
+]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. By default, CUDA if it is there.")]
 Eager = Annotated[
     bool, typer.Option("--eager", help="On the CPU, run in PyTorch as trained, not prepared for ONNX Runtime.")

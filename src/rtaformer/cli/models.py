@@ -72,7 +72,9 @@ def benchmark(
         str, typer.Option(help="A model, or a preset, which is timed with untrained weights.")
     ] = "starter",
     json: Json = None,
-    video: Annotated[Path | None, typer.Option(help="Time this clip, not a simulated one of 640 × 480.")] = None,
+    video: Annotated[
+        Path | None, typer.Option(help="Time this video, or a folder's one after another, not a simulated clip.")
+    ] = None,
     frames: Annotated[int, typer.Option(min=12, help="How many key frames to simulate.")] = 40,
     device: Device = None,
     eager: Eager = False,

@@ -1,5 +1,7 @@
 """`predict` and `demo`."""
 
+from contextlib import closing
+from itertools import dropwhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -44,6 +46,9 @@ def predict(
     ] = None,
     folder_fps: FolderFps = None,
     viewer: Annotated[bool, typer.Option(help="Write the viewer, which holds a copy of the video.")] = True,
+    every_frame: Annotated[
+        bool, typer.Option("--every-frame", help="Run the networks on each sampled frame, and track or reuse nothing.")
+    ] = False,
     device: Device = None,
     eager: Eager = False,
 ) -> None:
@@ -60,7 +65,8 @@ def predict(
     from rtaformer.io.detection_files import DetectionFile
     from rtaformer.runtime.results import Options
 
-    options = Options(fps, threshold, folder_fps, render, viewer, DetectionFile(detections) if detections else None)
+    boxes = DetectionFile(detections) if detections else None
+    options = Options(fps, threshold, folder_fps, render, viewer, boxes, every_frame)
     _predict_inputs(inputs or [], out, model, options, device, eager, objects)
 
 
@@ -123,33 +129,37 @@ def _predict_inputs(
     eager: bool = False,
     objects: str | None = None,
 ) -> None:
-    """One bad input does not stop the others."""
     from rtaformer.io.distributed import Distributed
-    from rtaformer.runtime.results import plan_batch, predict_to_files
+    from rtaformer.runtime.batch import predict_batch, settings_digest
+    from rtaformer.runtime.results import plan_batch
 
-    processes, predictor, failed = Distributed(device), None, False
+    processes, failed = Distributed(device), False
 
     def fail(error: Exception) -> None:
         nonlocal failed
         failed = True
         complain(error)
 
-    for job in processes.share(
-        processes.gather(plan_batch(paths, out, fail, options.detections) if processes.is_main else [])[0]
-    ):
-        if predictor is None:  # No waiting for a model until there is something to give it.
-            readable = False
-            with isolated(job.input.path, fail):
-                job.input.check(options.folder_fps)
-                readable = True
-            if not readable:
-                continue
-            predictor = load_for(Task.SGDET, model, processes.device, eager, objects)
+    def is_readable(job: "Job") -> bool:
         with isolated(job.input.path, fail):
-            result = predict_to_files(predictor, job, options)
-            _summarise(job, result, options)
-            if result.fault:
-                raise result.fault
+            job.input.check(options.folder_fps)
+            return True
+        return False
+
+    planned = processes.gather(plan_batch(paths, out, fail, options.detections) if processes.is_main else [])[0]
+    # No waiting for a model until there is something to give it.
+    jobs = list(dropwhile(lambda job: not is_readable(job), processes.share(planned)))
+    settings = settings_digest(model, options, device, eager, objects) if jobs and len(planned) > 1 else ""
+    left = [job for job in jobs if not job.claim.is_finished(settings)]
+    if len(left) < len(jobs):
+        typer.echo(f"{len(jobs) - len(left)} of {len(jobs)} inputs already have these results in {out}.")
+    if left:
+        predictor = load_for(Task.SGDET, model, processes.device, eager, objects)
+        with closing(predict_batch(predictor, left, options, settings, fail)) as results:
+            for job, result in results:
+                _summarise(job, result, options)
+                if result.fault:
+                    fail(result.fault)
     if any(processes.gather(failed)):
         raise typer.Exit(1)
 

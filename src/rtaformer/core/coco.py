@@ -1,5 +1,7 @@
 """Which of DETR's COCO classes count towards which objects of a vocabulary."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,6 +40,11 @@ def find_object(name: str, vocabulary: Vocabulary) -> int | None:
 
 def class_map(vocabulary: Vocabulary) -> NDArray[np.float32]:
     """[COCO_CLASSES, C], 1 where a COCO class counts towards an object of ours."""
+    return _class_map(vocabulary).copy()
+
+
+@lru_cache(8)
+def _class_map(vocabulary: Vocabulary) -> NDArray[np.float32]:
     table = np.zeros((COCO_CLASSES, len(vocabulary.objects)), np.float32)
     for category, name in enumerate(COCO_NAMES):
         if name != "-" and (index := find_object(name, vocabulary)) is not None:

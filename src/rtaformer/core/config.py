@@ -57,7 +57,7 @@ class PretrainedConfig(Strict):
 class BackboneConfig(PretrainedConfig):
     kind: Literal["dinov2", "detr", "siglip"] = "dinov2"
     """`detr` is DETR's ResNet-50 and encoder. Unless boxes are given, its frozen decoder detects them.
-    `siglip` reads a crop around each person that `detector` finds."""
+    With a `detector`, `siglip` or its student `dinov2` reads a crop around each person."""
     id: str = "facebook/dinov2-small"
     width: Width = 384
     depth: Layers = 12
@@ -180,6 +180,16 @@ class SmoothingConfig(Strict):
     """It reads this many sampled frames on each side; `future: 0` is causal."""
 
 
+class PaceConfig(Strict):
+    """Which frames a model with a detector may skip, carrying the last result over. Not in the paper."""
+
+    tracked: int = Field(default=1, ge=0, le=256)
+    within: PositiveFloat = 0.75
+    """After a frame that was read, its boxes are tracked through at most this many more, within these seconds."""
+    still: NonNegativeFloat = 16.0
+    """The most seconds for which a scene in which nothing changes goes unread."""
+
+
 class ModelConfig(Strict):
     task: Task = Task.SGDET
     """With `sgcls` or `predcls`, the pairs are made of given boxes."""
@@ -192,6 +202,7 @@ class ModelConfig(Strict):
     """With one, objects and predicates are classified by the text embeddings of their names."""
     temporal: TemporalConfig | None = TemporalConfig()
     smoothing: SmoothingConfig | None = None
+    pace: PaceConfig | None = None
     adapter: bool = False
     """For fine-tuning a model with a detector: it keeps all its names, and only corrections for each are trained."""
     interval: PositiveFloat = 0.5
@@ -241,17 +252,19 @@ class ModelConfig(Strict):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.backbone.kind == "siglip") != bool(self.detector):
-            raise ValueError("a siglip backbone and a detector go together")
+        if self.backbone.kind == ("detr" if self.detector else "siglip"):
+            raise ValueError("a siglip backbone needs a detector, and a detr backbone takes none")
         if self.adapter and not self.detector:
             raise ValueError("only a model with a detector takes an adapter")
-        if self.smoothing and not self.detector:
-            raise ValueError("smoothing follows the people that a detector finds, so it needs one")
+        if (self.smoothing or self.pace) and not self.detector:
+            raise ValueError("smoothing and pace follow the people that a detector finds, so they need one")
         if self.detector:
             if self.task.gives_boxes:
                 raise ValueError("a model with a detector serves all three tasks, so train it without --task")
-            if self.prior or not self.text_encoder or self.picture != PictureConfig(size=(224, 224)):
-                raise ValueError("a siglip backbone needs a text_encoder, no prior, and pictures of [224, 224]")
+            if self.prior or not self.text_encoder or self.picture.keep_aspect or self.backbone.layers:
+                raise ValueError("a detector needs a text_encoder, and no prior, keep_aspect or backbone.layers")
+            if self.backbone.kind == "siglip" and self.picture.size != (224, 224):
+                raise ValueError("a siglip backbone needs pictures of [224, 224]")
             if self.spatial.queries % self.detector.people or self.spatial.queries < 16 * self.detector.people:
                 raise ValueError(
                     "spatial.queries must be 16 or more for each of detector.people, and the same for each"

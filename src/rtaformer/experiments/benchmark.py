@@ -1,6 +1,7 @@
 """`benchmark`: a model's speed, beside two baselines that are timed in the same run."""
 
 import platform
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -53,8 +54,8 @@ def benchmark(
             else Predictor.load(folder, device_name, eager=eager)
         )
         engine, config = predictor.engine, predictor.config
-        clip = find_inputs(video or _simulate(Path(scratch, "clip.mp4"), frames * config.interval))[0]
-        pictures = sampled_pictures(clip, config.interval, LIVE_FRAMES)
+        clips = find_inputs(video or simulated_clip(Path(scratch, "clip.mp4"), frames * config.interval))
+        pictures = sampled_pictures(clips[0], config.interval, LIVE_FRAMES)
 
         results: dict[str, Any] = {
             "model": model,
@@ -65,7 +66,9 @@ def benchmark(
         results |= _live(predictor, pictures)
 
         def whole() -> int:
-            return predict_to_files(predictor, plan(clip, Path(scratch, "out")), Options()).frames
+            return sum(
+                predict_to_files(predictor, plan(clip, Path(scratch, "out")), Options()).frames for clip in clips
+            )
 
         if device.type != "cpu":
             whole()  # Kernels are chosen for each shape of batch on first use.
@@ -76,11 +79,11 @@ def benchmark(
         if device.type == "cuda":
             results["peak_gpu_memory_mb"] = torch.cuda.max_memory_allocated(device) / 2**20
 
-        results["stages_ms"] = {engine.name: stage_times(engine, clip, 8)}
+        results["stages_ms"] = {engine.name: stage_times(engine, clips[0], 8)}
         if not isinstance(engine, TorchEngine) and not is_export(folder):
             as_trained = TorchEngine(load_model(folder))
             as_trained.parse(inputs_of(as_trained, pictures[0])[0])
-            results["stages_ms"][as_trained.name] = stage_times(as_trained, clip, 4)
+            results["stages_ms"][as_trained.name] = stage_times(as_trained, clips[0], 4)
     return results | {"gflops": gflops(engine, pictures[0]), "resnet_key_frames_per_second": _resnet_baseline(device)}
 
 
@@ -96,7 +99,7 @@ def _untrained(preset: str, folder: Path) -> Path:
     return folder
 
 
-def _simulate(path: Path, seconds: float) -> Path:
+def simulated_clip(path: Path, seconds: float) -> Path:
     clip = Clip(0, 0, int(seconds) + 1)
     with video_writer(path) as write:
         for frame in range(round(seconds * FPS)):
@@ -105,13 +108,13 @@ def _simulate(path: Path, seconds: float) -> Path:
 
 
 def _live(predictor: Predictor, pictures: Sequence[Image.Image]) -> dict[str, Any]:
-    """One frame at a time, against the same engine parsing its window afresh for each key frame."""
+    """One frame at a time, each of them read, against the same engine parsing its window afresh for each key frame."""
     engine, temporal = predictor.engine, predictor.config.temporal
     warm = predictor.stream()
     warm.push(pictures[0])
     warm.close()
 
-    stream, graphs, seconds = predictor.stream(threshold=0), [], []
+    stream, graphs, seconds = predictor.stream(threshold=0, every_frame=True), [], []
     for picture in pictures:
         start = now(engine.device)
         graphs += stream.push(picture)
@@ -176,7 +179,9 @@ def _peak_memory() -> Iterator[list[int]]:
 def _hardware(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
+    described = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+    name = found[1] if (found := re.search(r"model name\s*: (.+)", described)) else platform.machine()
+    return f"{name}, {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
 
 
 def benchmark_tables(results: dict[str, Any]) -> list[Table]:
@@ -187,7 +192,7 @@ def benchmark_tables(results: dict[str, Any]) -> list[Table]:
     rows = [
         ["predict, whole", figure(whole, 2), f"{whole / resnet:.1f} × the ResNet-50 baseline"],
         [
-            "streaming, a frame at a time",
+            "streaming, every frame read",
             figure(live, 2),
             f"{live / window:.1f} × recomputing; {live / three:.1f} × three frames",
         ],
@@ -213,7 +218,7 @@ def benchmark_tables(results: dict[str, Any]) -> list[Table]:
             note,
         ),
         Table(
-            "Milliseconds a key frame",
+            "Milliseconds a frame that is read",
             ["Stage", *stages],
             by_stage,
             "parse is the backbone, the encoder and the decoders together.",

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from av import VideoFrame
 from PIL import Image
 
 from rtaformer.core.errors import InputError
@@ -23,6 +24,8 @@ class Frame:
     """Converts the frame, so that skipped frames never pay for that. Takes an optional longest side."""
     readable: Callable[[], bool] = lambda: True
     """A folder's frame is decoded only when it is wanted, and may then turn out to be damaged."""
+    encodable: Callable[[int], VideoFrame | Image.Image] | None = None
+    """A video's: the same picture at a longest side, for a `VideoWriter`, without a trip through RGB if it can be."""
 
 
 def full_size(picture: Image.Image) -> tuple[int, int]:

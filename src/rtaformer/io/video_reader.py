@@ -10,13 +10,16 @@ import av
 import numpy as np
 from av.container import InputContainer
 from av.format import Flags
+from av.sidedata.sidedata import SideDataContainer
 from av.stream import Disposition
+from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image
 
 from rtaformer.core.errors import InputError, PartlyRead, located
 from rtaformer.io.frame import MAX_SIDE, Frame, check_side, fit
 from rtaformer.io.pixels import from_array, to_rgb
+from rtaformer.io.video_writer import to_planes
 
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg will play a text file as ANSI art.
 
@@ -85,8 +88,10 @@ def container_frames(container: InputContainer, path: Path | str, needs_clock: b
     size = round(first[0].width * (stream.sample_aspect_ratio or 1)), first[0].height
     with located(path):
         check_side(*size)
+    to_picture, to_encoder = VideoReformatter(), VideoReformatter()  # Setting one up takes longer than a frame.
     for index, frame in enumerate(chain(first, decoded)):
-        yield Frame(index, clock.tell(frame) if clock else None, partial(upright, frame, size))
+        picture, encodable = partial(upright, frame, size, to_picture), partial(_encodable, frame, size, to_encoder)
+        yield Frame(index, clock.tell(frame) if clock else None, picture, encodable=encodable)
     if faults:
         reached = f"{clock.time:.1f} s" if clock else f"frame {index}"
         raise PartlyRead(f"{path}: damaged or cut short ({faults[0]}); read up to {reached}")
@@ -154,15 +159,30 @@ def decode(container: InputContainer, stream: av.VideoStream, faults: list[str])
         note(f"its header promises {claimed:.1f} s")
 
 
-def upright(frame: av.VideoFrame, size: tuple[int, int], longest: int = MAX_SIDE) -> Image.Image:
+def _display_matrix(frame: av.VideoFrame) -> Any:
+    """`frame.side_data` would tie the frame into a cycle, and keep its pixels until the collector comes."""
+    return SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
+
+
+def _encodable(
+    frame: av.VideoFrame, size: tuple[int, int], reformatter: VideoReformatter, longest: int
+) -> av.VideoFrame | Image.Image:
+    if frame.format.name in ("yuv420p", "yuvj420p") and _display_matrix(frame) is None:
+        return to_planes(frame, fit(size, longest), reformatter)
+    return upright(frame, size, reformatter, longest)
+
+
+def upright(
+    frame: av.VideoFrame, size: tuple[int, int], reformatter: VideoReformatter, longest: int = MAX_SIDE
+) -> Image.Image:
     """The frame as a player shows it: at `size`, then turned and mirrored as its display matrix says."""
     (width, height), parts = fit(size, longest), frame.format.components
     deep = parts[0].bits == 16 and not frame.format.name.startswith(("yuv", "p0", "p2", "p4"))
     layout = "rgba64le" if deep else "rgba" if len(parts) in (2, 4) else "rgb24"
-    pixels = frame.to_ndarray(width=width, height=height, format=layout)
+    pixels = reformatter.reformat(frame, width, height, layout, threads=1).to_ndarray()
     if layout == "rgba" and not pixels[..., 3].any():  # Screen recorders leave the channel unused.
         pixels = pixels[..., :3]
-    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+    if (matrix := _display_matrix(frame)) is not None:
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
         if abs(b) > abs(a):
             pixels, a, d = pixels.swapaxes(0, 1), c, b

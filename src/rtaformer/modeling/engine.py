@@ -13,7 +13,7 @@ from rtaformer.modeling.network import Network
 from rtaformer.modeling.pretrained import load_detr
 from rtaformer.modeling.tensors import GivenPairs, Queries, Refined
 
-GPU_BATCH = 32
+GPU_BATCH, GPU_STREAMS = 32, 4
 
 
 def parse_packed(network: Network, pixels: Tensor, aspect: Tensor, **given: Tensor) -> Tensor:
@@ -34,6 +34,7 @@ class TorchEngine:
         network.eval()
         self.device, kind = str(network.device), network.device.type
         self.batch = batch or (GPU_BATCH if kind == "cuda" else 1)
+        self.streams = GPU_STREAMS if kind == "cuda" and not compile else 1
         self.bfloat16 = has_bfloat16(self._device) if bfloat16 is None else bfloat16
         self.name = f"PyTorch, {kind}, {'bfloat16' if self.bfloat16 else 'float32'}" + ", compiled" * compile
         if compile:

@@ -17,6 +17,7 @@ model:
     add_positions: true
   temporal: null
   smoothing: {}
+  pace: {}
 train:
   spatial: {steps: 3000, batch: 32, accumulate: 1, learning_rate: 2.0e-3, weight_decay: 0.2, warmup: 0.05, decay: 0.7, views: 3}
   temporal: {steps: 300, batch: 8, learning_rate: 1.0e-4, weight_decay: 0.05, warmup: 0.1, decay: 0.7, views: 2}

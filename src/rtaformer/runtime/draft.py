@@ -43,7 +43,7 @@ def draft(
     lines: dict[str, list[str]] = {}
 
     def guess(name: str, one: Input) -> Iterator[SceneGraph]:
-        stream = predictor.stream(name, fps=options.fps, threshold=options.threshold)
+        stream = predictor.stream(name, fps=options.fps, threshold=options.threshold, every_frame=True)
         with isolated(one.path, faults.append):
             graphs = stream.run(stream.sample(one.frames(options.folder_fps)))
             for graph in track(graphs, name, one.expected_samples(predictor.interval(options.fps), options.folder_fps)):

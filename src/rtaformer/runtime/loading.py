@@ -51,7 +51,7 @@ def _prepared_engine(folder: Path, config: ModelConfig, objects: Sequence[str]) 
                 made_from, partial(_export_detector, config.detector), lambda entry: session(entry / DETECT)
             )
 
-    name = f"ONNX Runtime, {'float32' if config.backbone.kind == 'dinov2' else 'int8'}"
+    name = f"ONNX Runtime, {'int8' if config.detector or config.backbone.kind == 'detr' else 'float32'}"
     made_from = *(file_digest(folder / file) for file in (hub.CONFIG, hub.WEIGHTS)), *objects
     return prepared(made_from, partial(_export, folder, objects), lambda entry: OnnxEngine(entry, name, detector))
 

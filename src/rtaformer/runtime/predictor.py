@@ -50,15 +50,25 @@ class Predictor:
         check_fps(fps)
         return 1 / fps if fps else self.config.interval
 
-    def stream(self, video: str = "stream", *, fps: float | None = None, threshold: float = THRESHOLD) -> Stream:
-        """The state of one live video. `fps` defaults to the model's rate; `threshold=0` keeps every query."""
-        self.config.check_task(Task.SGDET)
-        return self._stream(video, fps, threshold)
+    def stream(
+        self,
+        video: str = "stream",
+        *,
+        fps: float | None = None,
+        threshold: float = THRESHOLD,
+        every_frame: bool = False,
+    ) -> Stream:
+        """The state of one live video. `fps` defaults to the model's rate; `threshold=0` keeps every query.
 
-    def _stream(self, video: str, fps: float | None, threshold: float) -> Stream:
+        With `every_frame`, the networks read each sampled frame, and none takes its result from an earlier one.
+        """
+        self.config.check_task(Task.SGDET)
+        return self._stream(video, fps, threshold, every_frame)
+
+    def _stream(self, video: str, fps: float | None, threshold: float, every_frame: bool) -> Stream:
         if not 0 <= threshold <= 1:
             raise InputError(f"threshold must be from 0 to 1, not {threshold}")
-        return Stream(self.engine, video, self.interval(fps), threshold)
+        return Stream(self.engine, video, self.interval(fps), threshold, every_frame)
 
     def predict(
         self,
@@ -68,6 +78,7 @@ class Predictor:
         threshold: float = THRESHOLD,
         folder_fps: float | None = None,
         detections: str | Path | None = None,
+        every_frame: bool = False,
     ) -> Iterator[SceneGraph]:
         """A graph for each sampled frame of a video, a picture or a folder of frames; lazily, in bounded memory.
 
@@ -81,7 +92,7 @@ class Predictor:
         if file:
             file.check_serves(len(inputs))
         for name, one in named(inputs):
-            stream = self.stream(name, fps=fps, threshold=threshold)
+            stream = self.stream(name, fps=fps, threshold=threshold, every_frame=every_frame)
             boxes = file.of(one, self.config.vocabulary) if file else None
             runs[one.path] = stream.run(stream.sample(one.frames(folder_fps), boxes))
         return _in_turn(runs) if len(runs) > 1 else next(iter(runs.values()))
@@ -101,7 +112,7 @@ class Predictor:
         videos = by_video(labels)
         check_sources(label for video in videos.values() for label in video)
         for name, video in videos.items():
-            stream = self._stream(name, None, threshold)
+            stream = self._stream(name, None, threshold, every_frame=True)
             yield from stream.run(
                 stream.take(picture, label.frame, label.time, boxes_of(label, self.config, Task(task)))
                 for label, picture in read_pictures(video)

@@ -1,5 +1,6 @@
 """What `predict` writes for one input, and under which name."""
 
+import threading
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +36,7 @@ class Options:
     render: bool = False
     viewer: bool = True
     detections: DetectionFile | None = None
+    every_frame: bool = False
 
 
 class Job(NamedTuple):
@@ -71,9 +73,14 @@ def plan_batch(
     return list(jobs.values())
 
 
-def predict_to_files(predictor: Predictor, job: Job, options: Options) -> Result:
-    """Write an input's graphs, CSV files and viewer. A damaged one keeps what was read, and returns its fault."""
-    stream = predictor.stream(job.name, fps=options.fps, threshold=options.threshold)
+def predict_to_files(
+    predictor: Predictor, job: Job, options: Options, settings: str = "", stop: threading.Event | None = None
+) -> Result:
+    """Write an input's graphs, CSV files and viewer. A damaged one keeps what was read, and returns its fault.
+
+    A whole result is recorded as made with these `settings`. Once told to `stop`, it leaves nothing.
+    """
+    stream = predictor.stream(job.name, fps=options.fps, threshold=options.threshold, every_frame=options.every_frame)
     vocabulary, interval = predictor.config.vocabulary, predictor.interval(options.fps)
     source, expected = relative_path(job.input.path, job.out), job.input.expected_samples(interval, options.folder_fps)
     boxes = options.detections.of(job.input, vocabulary) if options.detections else None
@@ -84,6 +91,8 @@ def predict_to_files(predictor: Predictor, job: Job, options: Options) -> Result
         with lines_path.open("x", encoding="utf-8", newline="\n") as file:
             try:
                 for graph in track(stream.run(stream.sample(frames, boxes)), job.name, expected):
+                    if stop and stop.is_set():
+                        raise KeyboardInterrupt
                     file.write(format_line(graph, source=source))
                     count += 1
                     yield graph
@@ -100,7 +109,7 @@ def predict_to_files(predictor: Predictor, job: Job, options: Options) -> Result
         frames = job.input.frames(options.folder_fps)
         if options.viewer:
             side = PHOTO_SIDE if is_picture(job.input.path) else PREVIEW_SIDE
-            with video_writer(preview_path, quality=27, preset="superfast") as write_preview:
+            with video_writer(preview_path, quality=28, preset="ultrafast") as write_preview:
                 timeline = Timeline.of(written(_previewed(frames, write_preview, interval, side)))
             if write_viewer(page_path, shown(), timeline, interval, preview_path, write_preview.jumps):
                 preview_path.unlink()
@@ -110,6 +119,7 @@ def predict_to_files(predictor: Predictor, job: Job, options: Options) -> Result
         write_events(events_path, timeline.events)
         if options.render:
             render(render_path, job.input.frames(options.folder_fps), track(shown(), "Rendering", count), interval)
+        job.claim.settings = "" if fault else settings
     return Result(timeline, count, fault)
 
 
@@ -118,5 +128,6 @@ def _previewed(frames: Iterable[Frame], write: VideoWriter, interval: float, sid
     sampler = Sampler(1 / PREVIEW_FPS)
     for frame in frames:
         if sampler.wants(frame):
-            write(frame.index * interval if frame.time is None else frame.time, frame.picture(side))
+            picture = (frame.encodable or frame.picture)(side)
+            write(frame.index * interval if frame.time is None else frame.time, picture)
         yield frame

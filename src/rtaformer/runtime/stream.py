@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from rtaformer.core.events import Event
 from rtaformer.core.frontend import Boxes, model_inputs
 from rtaformer.core.graph import NO_ID, SceneGraph
 from rtaformer.core.postprocess import Packed, to_graph
-from rtaformer.core.preprocess import Arrays, Given, batched
+from rtaformer.core.preprocess import Arrays, batched
 from rtaformer.core.smoothing import Smoothing
 from rtaformer.core.user_boxes import from_supervision, to_detections
 from rtaformer.core.window import SlidingWindow, Window, stacked
@@ -26,32 +26,23 @@ from rtaformer.io.frame import Frame, full_size
 from rtaformer.io.pictures import as_picture
 from rtaformer.io.sampler import Sampler
 from rtaformer.runtime.engines import Engine
+from rtaformer.runtime.pace import Pace, Taken
 from rtaformer.runtime.tracking.people import subjects_of
 from rtaformer.runtime.tracking.scene import Scene
 from rtaformer.runtime.tracking.tracker import Cast, Tracker
 
-
-class Taken(NamedTuple):
-    """A frame that is to be parsed."""
-
-    frame: int
-    time: float | None
-    size: tuple[int, int]
-    inputs: Arrays
-    given: Given | None
-    scene: Scene
-
-    @property
-    def is_blank(self) -> bool:
-        """It has crops and nobody in them, so it is parsed as any other such frame was."""
-        return "hints" in self.inputs and not self.inputs["boxes"].any()
+AHEAD = 8
+"""How many sampled frames of a file are decoded and detected ahead of the one that is being parsed."""
 
 
 class Stream:
     """Parses each sampled frame once, and gives its graph as soon as its last reference has arrived."""
 
-    def __init__(self, engine: Engine, video: str, interval: float, threshold: float) -> None:
+    def __init__(
+        self, engine: Engine, video: str, interval: float, threshold: float, every_frame: bool = False
+    ) -> None:
         config = engine.config
+        self._pace = Pace(config.pace) if config.pace and not every_frame else None
         self._engine, self._video, self._threshold = engine, video, threshold
         self._sampler, self._tracker = Sampler(interval), Tracker(config.vocabulary, threshold, interval)
         self._windows = SlidingWindow[Packed](config.temporal)
@@ -60,6 +51,7 @@ class Stream:
         )
         self._waiting: deque[Taken] = deque()
         self._blank: list[Packed] = []
+        self._last_read: list[Packed] = []
         self._pushed = self._refined = 0
         self._closed = False
         self.last_events: tuple[Event, ...] = ()
@@ -98,6 +90,8 @@ class Stream:
         """As `close`, for a break in a video that may go on. `ready` graphs, which nobody has had yet, come first."""
         graphs = [*ready, *self._refine(self._windows.close())]
         self._windows = SlidingWindow(self._engine.config.temporal)
+        if self._pace:
+            self._pace.forget()
         if self._smoothing:
             graphs += [self._graph(outputs, *frame) for outputs, frame in self._smoothing.close()]
         events, intervals = self._tracker.close()
@@ -138,12 +132,17 @@ class Stream:
         return self.take(picture, frame.index, time, boxes(full_size(picture)))
 
     def take(self, picture: Image.Image, frame: int, time: float | None, boxes: Boxes | None = None) -> Taken:
-        size = full_size(picture)
+        size, scene, pace = full_size(picture), Scene(picture), self._pace
+        if pace and time is not None and not boxes and (carried := pace.carry(frame, time, size, scene)):
+            return carried
         inputs, given = model_inputs(picture, size, self._engine.config, self._engine.detect, boxes)
-        return Taken(frame, time, size, inputs, given, Scene(picture))
+        taken = Taken(frame, time, size, inputs, given, scene)
+        if pace:
+            pace.forget() if boxes or time is None else pace.read(taken)
+        return taken
 
     def run(self, frames: Iterator[Taken]) -> Iterator[SceneGraph]:
-        """A whole video, each batch being read while the last is parsed. A damaged one raises after its last graph."""
+        """A whole video, read while its earlier frames are parsed. A damaged one raises after its last graph."""
 
         def read() -> tuple[list[Taken], PartlyRead | None]:
             batch: list[Taken] = []
@@ -155,13 +154,17 @@ class Stream:
             return batch, None
 
         graphs: list[SceneGraph] = []
-        with ThreadPoolExecutor(1) as reader:
+        reader = ThreadPoolExecutor(1)
+        try:
             batch, fault = read()
+            following = deque(reader.submit(read) for _ in range(AHEAD // self._engine.batch))
             while batch and not fault:
-                following = reader.submit(read)
+                following.append(reader.submit(read))
                 graphs += self.add(batch)
                 yield from graphs[:-1]  # The video's last graph is to carry its closing events.
-                graphs, (batch, fault) = graphs[-1:], following.result()
+                graphs, (batch, fault) = graphs[-1:], following.popleft().result()
+        finally:
+            reader.shutdown(cancel_futures=True)
         self._closed = True
         yield from self.flush(graphs + self.add(batch))
         if fault:
@@ -169,14 +172,20 @@ class Stream:
 
     def add(self, frames: Sequence[Taken]) -> list[SceneGraph]:
         """Parse frames that have been taken, and get the graphs that are now ready."""
-        parsed: list[Packed] = []
+        parsed, read = list[Packed](), self._parse([taken for taken in frames if not taken.is_carried])
+        for taken in frames:
+            if not taken.is_carried:
+                self._last_read = [next(read)]
+            parsed.append(taken.moved(*self._last_read))
+        self._waiting += frames
+        return self._refine(self._windows.push(parsed))
+
+    def _parse(self, frames: Sequence[Taken]) -> Iterator[Packed]:
         for (_, is_blank), alike in groupby(frames, lambda taken: (taken.inputs["pixels"].shape, taken.is_blank)):
             inputs = [taken.inputs for taken in alike]
             if is_blank:
                 self._blank = self._blank or [self._engine.parse(inputs[0])[0]]
-            parsed.extend(self._blank * len(inputs) if is_blank else self._engine.parse(batched(inputs)))
-        self._waiting += frames
-        return self._refine(self._windows.push(parsed))
+            yield from self._blank * len(inputs) if is_blank else self._engine.parse(batched(inputs))
 
     def _refine(self, windows: Sequence[Window[Packed]]) -> list[SceneGraph]:
         if not windows:

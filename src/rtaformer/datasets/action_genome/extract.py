@@ -10,6 +10,7 @@ from pathlib import Path
 
 import av
 from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
 
 from rtaformer.core.errors import InputError, isolated
 from rtaformer.io.outputs.scratch import atomic
@@ -34,7 +35,7 @@ def extract(video: Path, numbers: Collection[int], folder: Path) -> str | None:
         for count, frame in enumerate(constant_rate(container, video_stream(video, container), faults), 1):
             if count in wanted:
                 with atomic(folder / frame_name(count)) as draft:
-                    upright(frame, (frame.width, frame.height)).save(draft, "PNG", compress_level=3)
+                    upright(frame, (frame.width, frame.height), VideoReformatter()).save(draft, "PNG", compress_level=3)
                 wanted.remove(count)
                 if not wanted:
                     return None

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -60,6 +60,17 @@ class Claim:
     known: dict[Path, list[Entry]] = field(default_factory=dict)
     outdated: list[Path] = field(default_factory=list)
     """Our own results for an earlier version of the inputs. They are kept, under another name."""
+    settings: str = ""
+    """Set before `writing` ends, it marks the results as whole, and as made with these."""
+
+    def is_finished(self, settings: str) -> bool:
+        """An earlier run wrote all the results, for the inputs as they are, and with these settings."""
+        there = [path for path, found in self.found.items() if found]
+        stamp = _stamp(settings, there)
+        return bool(settings and there) and all(
+            any((entry.version, entry.settings) == (self.origin.version, stamp) for entry in self.known[path])
+            for path in there
+        )
 
     @contextmanager
     def writing(self) -> Iterator[dict[Path, Path]]:
@@ -75,7 +86,9 @@ class Claim:
             written = {path: draft for path, draft in drafts.items() if draft.exists()}
             for path, draft in written.items():
                 flush(draft)
-                entry = Entry(file_digest(draft), self.origin.named_from(path.parent), version)
+                entry = Entry(
+                    file_digest(draft), self.origin.named_from(path.parent), version, _stamp(self.settings, written)
+                )
                 if entry not in self.known[path]:
                     record(path, entry)
             for path, found in self.found.items():
@@ -154,6 +167,10 @@ def new_folder(path: Path) -> Iterator[Path]:
             return
         for entry in list(folder.iterdir()):
             entry.rename(path / entry.name)
+
+
+def _stamp(settings: str, paths: Iterable[Path]) -> str:
+    return digest(settings, [path.name for path in paths]) if settings else "-"
 
 
 def _rescue(drafts: Sequence[Path], changed: Path, folder: Path) -> Taken:

@@ -17,7 +17,7 @@ LEDGER = ".rtaformer-outputs"
 
 
 class Entry(NamedTuple):
-    """Three digests."""
+    """Digests."""
 
     content: str
     """Of the file as it was written."""
@@ -25,6 +25,8 @@ class Entry(NamedTuple):
     """Of the command, and the names of its inputs."""
     version: str
     """Of what those inputs held."""
+    settings: str = "-"
+    """Of all else that decided it, from a command that can leave a finished result as it is."""
 
 
 def digest(*parts: object) -> str:
@@ -62,6 +64,6 @@ def _read(ledger: Path, *_stamp: int) -> Mapping[str, Iterable[Entry]]:
     named = defaultdict(list)
     with suppress(PermissionError), ledger.open(encoding="ascii", errors="replace") as file:
         for words in map(str.split, file):
-            if len(words) == 4:
+            if len(words) in (4, 5):
                 named[words[0]].append(Entry(*words[1:]))
     return named

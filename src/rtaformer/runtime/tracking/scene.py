@@ -13,12 +13,16 @@ WHITENING = 0.7
 """At 1 this would be phase correlation, which blur and noise upset."""
 SAME_SCENE = 1.15
 """Of the colours' likeness plus twice the correlation. Unrelated photos stay below it."""
+NOISE, SPECKS = 12, 2
+"""A picture is still if no more than a few of its small copy's pixels change by more than these grey levels. In a
+dim or flat one the levels are fewer: a third of its contrast."""
 
 
 class Scene:
     def __init__(self, picture: Image.Image) -> None:
         small = picture.resize((2 * SIDE, 2 * SIDE), Image.Resampling.BOX)
         self._pixels, bounds = np.asarray(small), inside_bars(small)
+        self.grey = np.asarray(small.reduce(2).convert("L"), np.int16)
         self._extent = np.subtract(bounds[2:], bounds[:2]) / (2 * SIDE)
         inside = np.asarray(small.resize((SIDE, SIDE), Image.Resampling.BOX, bounds))
         self._colours, grey = _colours(inside, 8), inside.mean(-1)
@@ -33,6 +37,11 @@ class Scene:
             return None
         peak = np.array(divmod(correlation.argmax(), SIDE))[::-1]
         return ((peak + SIDE // 2) % SIDE - SIDE // 2) / SIDE * self._extent
+
+    def is_still_since(self, earlier: "Scene") -> bool:
+        """Nothing has changed anywhere, be it as small as a hand."""
+        noise = min(NOISE, earlier.grey.std() / 3)
+        return int(np.count_nonzero(np.abs(self._pixels.astype(np.int16) - earlier._pixels) > noise)) <= 3 * SPECKS
 
     def look(self, box: Floats) -> Floats:
         """The colours in the middle of a box that is given in shares. The dot product of two is their likeness."""
