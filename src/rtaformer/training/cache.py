@@ -119,28 +119,36 @@ class TensorCache(Generic[T]):
         self,
         folder: Path,
         kind: type[T],
-        make: Callable[[SceneGraph, View], T],
+        make: Callable[[Sequence[SceneGraph], View], T],
         told: Callable[[SceneGraph, View], object],
+        run: int = 1,
     ) -> None:
-        """`told` gives whatever `make` takes from a frame's label."""
-        self.folder, self.kind, self.make, self.told = folder, kind, make, told
+        """`told` gives whatever `make` takes from a frame's label. It makes a video's frames `run` at a time.
 
-    def get(self, graph: SceneGraph, view: View) -> T:
-        path = self._path(graph, view)
+        The runs are fixed, so an entry never depends on which frame was asked for first.
+        """
+        self.folder, self.kind, self.make, self.told, self.run = folder, kind, make, told, run
+
+    def get(self, video: Sequence[SceneGraph], frame: int, view: View) -> T:
         try:
-            stored = load_file(path)
+            stored = load_file(self._path(video[frame], view))
         except (FileNotFoundError, SafetensorError):  # Not made yet, or cut short by a power failure.
-            made = self.make(graph, view).to(torch.device("cpu")).items()
-            stored = {n: (v.half() if n in _WIDE else v.float()).contiguous().clone() for n, v in made.items()}
-            with atomic(path, within=self.folder.parent) as draft:
-                draft.write_bytes(save(stored))
+            graphs = video[frame - frame % self.run :][: self.run]
+            made = self.make(graphs, view).to(torch.device("cpu"))
+            stored = [self._store(graph, view, made[row]) for row, graph in enumerate(graphs)][frame % self.run]
         return self.kind(**{name: value.float() for name, value in stored.items()})
 
-    def reserve(self, example: SceneGraph, entries: int) -> None:
+    def _store(self, graph: SceneGraph, view: View, made: T) -> dict[str, Tensor]:
+        stored = {n: (v.half() if n in _WIDE else v.float()).contiguous().clone() for n, v in made.items().items()}
+        with atomic(self._path(graph, view), within=self.folder.parent) as draft:
+            draft.write_bytes(save(stored))
+        return stored
+
+    def reserve(self, example: Sequence[SceneGraph], entries: int) -> None:
         """Refuse to start unless the disk has room for this many entries."""
-        self.get(example, View())
+        self.get(example, 0, View())
         made = sum(1 for _ in self.folder.iterdir())
-        size = self._path(example, View()).stat().st_size
+        size = self._path(example[0], View()).stat().st_size
         require_space(self.folder, (entries - made) * size, f"the cache of {self.kind.__name__.lower()}")
 
     def _path(self, graph: SceneGraph, view: View) -> Path:

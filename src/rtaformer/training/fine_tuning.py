@@ -11,7 +11,7 @@ from rtaformer.core.graph import SceneGraph
 from rtaformer.io.progress import track
 from rtaformer.modeling.classifier import Rows
 from rtaformer.modeling.network import Network
-from rtaformer.modeling.pairs.adapter import Adapter
+from rtaformer.modeling.pairs.proposed import ProposedSource
 from rtaformer.modeling.transfer import ADVICE, copy_weights
 from rtaformer.training.corpus import occurring
 from rtaformer.training.frames import Frames
@@ -50,13 +50,13 @@ def inherit(network: Network, source: Network) -> str:
 @torch.no_grad()
 def open_adapter(frames: Frames, lines: Sequence[SceneGraph]) -> None:
     """To the objects and the scenes that these lines show."""
-    adapter, crops = frames.network.get_submodule("pairs.adapter"), []
-    assert isinstance(adapter, Adapter)
+    source, crops = frames.network.eval().pairs, []
+    assert isinstance(source, ProposedSource) and source.adapter
     for line in track(some := lines[:: 1 + len(lines) // MOST_SCENES], "Reading the scenes", len(some)):
-        features = frames.features([(line, View())])[0]
-        assert features.detections is not None and features.boxes is not None
-        crops.append(features.detections[features.boxes.flatten(1).any(1), 0])
-    adapter.open(torch.from_numpy(occurring(lines).objects).to(frames.network.device), torch.cat(crops))
+        features = frames.features([(line, View())])
+        assert features.boxes is not None
+        crops.append(source.embeddings(features)[features.boxes[0].flatten(1).any(1), 0])
+    source.adapter.open(torch.from_numpy(occurring(lines).objects).to(frames.network.device), torch.cat(crops))
 
 
 def _temporal_layout(network: Network) -> tuple[str, dict[str, Any]] | None:

@@ -26,17 +26,18 @@ from rtaformer.training.corpus import Video
 from rtaformer.training.views import View
 
 ViewedFrame = tuple[SceneGraph, View]
-Parse = Callable[[SceneGraph, View], Queries]
+Parse = Callable[[Video, int, View], Queries]
 REFINED_AT_ONCE = 16
 
 
 class Frames:
     def __init__(self, network: Network, folder: Path, cache_features: bool, bfloat16: bool = False) -> None:
-        """`bfloat16` is how the backbone runs to fill the cache."""
+        """`bfloat16` is how the network runs to fill a cache."""
         self.network, self.config, self.folder, self.pictures = network, network.config, folder, Pictures(folder)
         self._readers = ThreadPoolExecutor(os.cpu_count())
         self._reading: dict[ViewedFrame, Future[Arrays]] = {}
-        self.detector, self.feature_cache, self.bfloat16 = TorchEngine(network).detect, None, bfloat16
+        engine = TorchEngine(network)
+        self.detector, self.run, self.feature_cache, self.bfloat16 = engine.detect, engine.batch, None, bfloat16
         if cache_features:
             weights = (value for part in network.pretrained_parts().values() for value in part.state_dict().values())
             detector = (
@@ -46,17 +47,19 @@ class Frames:
             )
             source = self.config.spatial.plugin, self.config.spatial.options
             key = digest(self.config.backbone, self.config.picture, *detector, *source, bfloat16, weights=weights)
-            self.feature_cache = TensorCache(folder / f"features-{key}", Features, self._encode_one, self._boxes)
+            self.feature_cache = TensorCache(folder / f"features-{key}", Features, self._encode_run, self._boxes)
 
     def prefetch(self, frames: Sequence[ViewedFrame]) -> None:
         """Start reading pictures that `features` will be asked for."""
         if not self.feature_cache:
             new = (frame for frame in frames if frame not in self._reading)
-            self._reading |= {frame: self._readers.submit(self._pixels, *frame) for frame in new}
+            self._reading |= {frame: self._readers.submit(self.inputs, *frame) for frame in new}
 
     def features(self, frames: Sequence[ViewedFrame]) -> Features:
         if self.feature_cache:
-            return Features.pad([self.feature_cache.get(*frame) for frame in frames]).to(self.network.device)
+            return Features.pad([self.feature_cache.get([graph], 0, view) for graph, view in frames]).to(
+                self.network.device
+            )
         self.prefetch(frames)
         read = {frame: self._reading.pop(frame).result() for frame in set(frames)}
         inputs = [read[frame] for frame in frames]
@@ -73,15 +76,17 @@ class Frames:
         return self.network.decode(self.features(frames), given, every_layer)
 
     @torch.no_grad()
-    def parse(self, graph: SceneGraph, view: View) -> Queries:
-        return self.decode([(graph, view)])[-1][0]
+    def parse(self, video: Video, frame: int, view: View) -> Queries:
+        return self.decode([(video[frame], view)])[-1][0]
 
     def refine(self, windows: Sequence[Window[Queries]]) -> Refined:
         return self.network.refine(*(side.to(self.network.device) for side in stacked(windows, Queries.join)))
 
     def predict(self, video: Video, parse: Parse) -> Iterator[Refined]:
         """Each labelled frame's prediction, from the references that a stream would use."""
-        windows = SlidingWindow[Queries](self.config.temporal).over(parse(label, View()) for label in video)
+        windows = SlidingWindow[Queries](self.config.temporal).over(
+            parse(video, at, View()) for at in range(len(video))
+        )
         while batch := list(islice(windows, REFINED_AT_ONCE)):
             yield from map(self.refine(batch).__getitem__, range(len(batch)))
 
@@ -94,8 +99,10 @@ class Frames:
         """A cache of `parse`, good for as long as the spatial weights stay as they are now."""
         weights = (value for name, value in self.network.state_dict().items() if not name.startswith("temporal."))
         settings = self.config.model_dump(exclude={"temporal", "interval"})
-        key = digest(settings, self.feature_cache and self.feature_cache.folder.name, weights=weights)
-        return TensorCache(self.folder / f"queries-{key}", Queries, self._parse_exactly, self._told)
+        key = digest(
+            settings, self.feature_cache and self.feature_cache.folder.name, self.bfloat16, self.run, weights=weights
+        )
+        return TensorCache(self.folder / f"queries-{key}", Queries, self._parse_run, self._told, self.run)
 
     def _boxes(self, label: SceneGraph, view: View) -> object:
         if view.given:
@@ -105,7 +112,7 @@ class Frames:
     def _told(self, label: SceneGraph, view: View) -> object:
         return format_line(label, labels=True) if self.config.task.gives_boxes else self._boxes(label, view)
 
-    def _pixels(self, graph: SceneGraph, view: View) -> Arrays:
+    def inputs(self, graph: SceneGraph, view: View) -> Arrays:
         picture = view.picture(self.pictures.read(graph))
         if not self.config.detector:
             return to_pixels(picture, self.config)
@@ -129,13 +136,17 @@ class Frames:
         pixels, aspect = tensors.pop("pixels"), tensors.pop("aspect")
         return self.network.encode(pixels, aspect, GivenPairs(**tensors) if tensors else None)
 
-    # What is cached is made a frame at a time in one precision, so it never depends on the batch that asked.
-    def _encode_one(self, graph: SceneGraph, view: View) -> Features:
+    def _encode_run(self, graphs: Sequence[SceneGraph], view: View) -> Features:
         with torch.autocast(self.network.device.type, enabled=False):
-            inputs = self._pixels(graph, view)
-        with torch.autocast(self.network.device.type, torch.bfloat16, enabled=self.bfloat16):
-            return self._encode(inputs)[0]
+            inputs = batched([self.inputs(graph, view) for graph in graphs])
+        with self._precision():
+            return self._encode(inputs)
 
-    def _parse_exactly(self, graph: SceneGraph, view: View) -> Queries:
-        with torch.autocast(self.network.device.type, enabled=False):
-            return self.parse(graph, view)
+    @torch.no_grad()
+    def _parse_run(self, graphs: Sequence[SceneGraph], view: View) -> Queries:
+        with self._precision():
+            return self.decode([(graph, view) for graph in graphs])[-1]
+
+    def _precision(self) -> torch.autocast:
+        """What is cached has one precision, whatever that of the step that asked."""
+        return torch.autocast(self.network.device.type, torch.bfloat16, enabled=self.bfloat16)

@@ -3,16 +3,16 @@
 import math
 import signal
 import threading
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from rtaformer.core.config import PhaseConfig
 from rtaformer.core.errors import InputError, Stopped
@@ -22,7 +22,7 @@ from rtaformer.modeling.devices import uses_bfloat16
 from rtaformer.training.corpus import Video
 from rtaformer.training.curves import Curves
 from rtaformer.training.injection import measured_injection
-from rtaformer.training.losses import Losses
+from rtaformer.training.losses import LOSSES, Losses
 from rtaformer.training.optimisers import optimisers
 from rtaformer.training.phases import Phase
 from rtaformer.training.run import Run, State
@@ -30,6 +30,7 @@ from rtaformer.training.validation import validate
 
 TIE = 1e-9
 """Scores this close differ only in how they were added up. The later weights win."""
+SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
 def learning_rate(step: int, config: PhaseConfig) -> float:
@@ -43,7 +44,7 @@ def learning_rate(step: int, config: PhaseConfig) -> float:
 def deferred_signals() -> Iterator[list[int]]:
     """Collect Ctrl-C and SIGTERM, so that the step in hand can finish and be saved."""
     received: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = SIGNALS if threading.current_thread() is threading.main_thread() else ()
     handlers = {number: signal.signal(number, lambda number, _: received.append(number)) for number in numbers}
     try:
         yield received
@@ -61,13 +62,18 @@ class Loop:
     processes: Distributed
     curves: Curves
     save_every: int
+    received: Sequence[int] = ()
+    stop: int = 0
+    """The signals that this process has had, and the one that any has."""
 
     def __post_init__(self) -> None:
         self.network, self.settings = self.phase.network, self.phase.settings
         self.parameters, self._samples = self.phase.parameters(), lru_cache(2)(self.phase.samples)
-        # Every gradient is a view of one buffer, which makes summing them over processes a single call.
+        # Every gradient is a view of one buffer, which ends with the step's losses and signals.
+        # Summing them all over processes is then a single call.
         sizes = [parameter.numel() for parameter in self.parameters.values()]
-        self.gradients = torch.zeros(sum(sizes), device=self.network.device)
+        self._shared = torch.zeros(sum(sizes) + 2 * len(LOSSES) + len(SIGNALS), device=self.network.device)
+        self.gradients, self._tally = self._shared[: sum(sizes)], self._shared[sum(sizes) :]
         for parameter, gradient in zip(self.parameters.values(), self.gradients.split(sizes), strict=True):
             parameter.grad = gradient.view_as(parameter)
         self.optimisers = optimisers(self.parameters.values(), self.settings)
@@ -84,7 +90,7 @@ class Loop:
         if validations and state.best_score is None and self.phase.starts_trained:
             self._validate()
         title = f"Phase {self.phase.number + 1}, {self.phase.name}"
-        with deferred_signals() as received:
+        with deferred_signals() as self.received:
             for step in track(range(state.step, steps), title, steps, state.step):
                 with measured_injection(self.network) as tadi:
                     losses = self.step(step)
@@ -93,11 +99,12 @@ class Loop:
                 self.curves.add(self.phase.name, state.step, losses | rate | tadi)
                 if state.step in validate_at:
                     self._validate()
-                stop = self.processes.largest(max(received, default=0))
-                if stop or state.step % self.save_every == 0:
+                if state.step in {*validate_at, steps}:  # Or a signal that came since would wait, or be lost.
+                    self.stop = self.processes.largest(max(self.received, default=0))
+                if self.stop or state.step % self.save_every == 0:
                     self._save()
-                if stop:
-                    raise Stopped(stop, f"Saved at step {state.step} of the {self.phase.name} phase.")
+                if self.stop:
+                    raise Stopped(self.stop, f"Saved at step {state.step} of the {self.phase.name} phase.")
         self.network.load_own(state.best)
         self.network.zero_grad()
         state.phase, state.step, state.best_score, state.best = state.phase + 1, 0, None, {}
@@ -108,18 +115,21 @@ class Loop:
         seed = np.random.SeedSequence([self.phase.config.seed, self.phase.number, step, self.processes.rank])
         torch.manual_seed(int(seed.generate_state(1)[0]))
         self.phase.train_mode()
-        self.gradients.zero_()
-        totals: dict[str, Tensor] = defaultdict(lambda: self.gradients.new_zeros(()))
+        self._shared.zero_()
+        totals, counts, signals = self._tally.split([len(LOSSES), len(LOSSES), len(SIGNALS)])
         for losses in self._losses(step):
             if losses:
                 torch.stack(list(losses.values())).sum().backward()
             for name, loss in losses.items():
-                totals[name] += loss.detach()
-        self.processes.add_up(self.gradients)
+                totals[LOSSES.index(name)] += loss.detach()
+                counts[LOSSES.index(name)] += 1
+        for number in self.received:
+            signals[SIGNALS.index(number)] += 1
+        self.processes.add_up(self._shared)
         norm = nn.utils.clip_grad_norm_(self.parameters.values(), self.phase.config.clip_norm)
-        shares = self.processes.gather({name: total.item() for name, total in totals.items()})
-        summed = {name: sum(share.get(name, 0.0) for share in shares) for one in shares for name in one}
-        if not math.isfinite(norm.item() + sum(summed.values())):
+        *tally, length = torch.cat([self._tally, norm.to(self._tally)[None]]).tolist()
+        summed = dict(compress(zip(LOSSES, tally, strict=False), tally[len(LOSSES) :]))
+        if not math.isfinite(length + sum(summed.values())):
             raise InputError(
                 f"the loss is not finite at step {step + 1} of the {self.phase.name} phase. The last checkpoint is "
                 f"intact; try a new run with a lower train.{self.phase.name}.learning_rate"
@@ -128,18 +138,19 @@ class Loop:
             optimiser.param_groups[0]["lr"] = learning_rate(step, self.settings)
             with self._precision():
                 optimiser.step()
+        self.stop = max(compress(SIGNALS, tally[-len(SIGNALS) :]), default=0)
         return summed
 
     def _losses(self, step: int) -> Iterator[Losses]:
         batch = self._samples(step)
         mine = self.processes.share(batch)
+        for ahead in range(step, min(step + 2, self.settings.steps)):  # The next step's load while this one runs.
+            self.phase.prefetch(self.processes.share(self._samples(ahead)))
         passes = self.settings.accumulate or self.phase.passes(len(mine))
         for part in filter(None, (mine[start::passes] for start in range(passes))):
             with self._precision():
                 losses = self.phase.losses(part, batch)
             yield losses
-        if step + 1 < self.settings.steps:  # The pictures load while a GPU works off its queue.
-            self.phase.prefetch(self.processes.share(self._samples(step + 1)))
         if self.processes.is_main:
             yield self.phase.losses_without_pictures(step)
 

@@ -17,6 +17,8 @@ from rtaformer.training.matcher import Match
 from rtaformer.training.targets import Targets
 
 Losses = dict[str, Tensor]
+LOSSES = "predicate", "box", "giou", "object", "subject", "ssia", "change", "prior", "pointer", "ground"
+"""Their names, in an order that processes can agree on without asking each other."""
 
 
 def focal(logits: Tensor, holds: Tensor, gamma: float) -> Tensor:

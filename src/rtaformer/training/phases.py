@@ -111,7 +111,7 @@ class SpatialPhase(Phase):
         if prior and len(self.parameters()) == len(learned(prior)):
             self.order = None  # Nothing that is trained reads a picture.
         if self.order and frames.feature_cache:
-            frames.feature_cache.reserve(self.keys[0][0][0], self.cache_entries(2))
+            frames.feature_cache.reserve(self.keys[0][0], self.cache_entries(2))
 
     def parameters(self) -> dict[str, nn.Parameter]:
         return {name: value for name, value in learned(self.network).items() if not name.startswith("temporal.")}
@@ -158,7 +158,7 @@ class SpatialPhase(Phase):
         return keys, positives(targets[keys + 1], targets[keys], self.config.loss.ssia_iou)
 
     def predict(self, video: Video) -> Iterator[Prediction]:
-        return (self.frames.parse(graph, View()) for graph in video)
+        return (self.frames.parse(video, frame, View()) for frame in range(len(video)))
 
 
 class TemporalPhase(Phase):
@@ -174,7 +174,7 @@ class TemporalPhase(Phase):
         self.parse: Parse = frames.parse
         if self.keys and self.settings.views:
             cache = frames.query_cache()
-            cache.reserve(self.keys[0][0][0], self.cache_entries(6))
+            cache.reserve(self.keys[0][0], self.cache_entries(6 * cache.run))
             self.parse = cache.get
 
     def parameters(self) -> dict[str, nn.Parameter]:
@@ -198,7 +198,7 @@ class TemporalPhase(Phase):
         return losses
 
     def _window(self, sample: Sample) -> Window[Queries]:
-        return Window.gather(sample.frames, lambda frame: self.parse(sample.video[frame], sample.view))
+        return Window.gather(sample.frames, lambda frame: self.parse(sample.video, frame, sample.view))
 
     def predict(self, video: Video) -> Iterator[Prediction]:
         return self.frames.predict(video, self.parse)

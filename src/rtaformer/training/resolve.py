@@ -16,6 +16,8 @@ from rtaformer.training.run import Run
 
 def resolve(recipe: Recipe, corpus: Corpus, run: Run) -> Recipe:
     """Fill in what the data decides, and pin each pretrained part to a commit."""
+    if recipe.model.detector and recipe.model.backbone.kind == "dinov2" and not recipe.train.fine_tunes:
+        raise InputError("labels cannot teach DINOv2 to stand in for SigLIP; give --from starter-fast")
     if recipe.model.adapter:
         if not recipe.train.fine_tunes:
             raise InputError("model.adapter corrects a trained model, so give one with --from")
