@@ -92,8 +92,25 @@ class Detr(Backbone):
         return replace(features, tokens=self.encoder(features, padded=False).tokens)
 
 
-class Siglip(Backbone):
-    """Reads K crops a frame, [B, K, 3, 224, 224], and embeds each crop and the boxes in it beside its texts."""
+class OfCrops(Backbone):
+    """Reads K crops a frame, [B, K, 3, H, W]."""
+
+    def make_encoder(self, config: SpatialConfig) -> nn.Module:
+        return CropEncoder(self.width, config)
+
+    def forward(self, pixels: Tensor, aspect: Tensor, given: GivenPairs | None = None) -> Features:
+        assert given is not None
+        crops = super().forward(pixels.flatten(0, 1), aspect)
+        tokens, places = (x.reshape(pixels.shape[0], -1, *x.shape[1:]) for x in (crops.tokens, crops.places))
+        return Features(tokens, places, aspect, None, given.boxes, given.hints)
+
+
+class Dinov2OfCrops(OfCrops, Dinov2):
+    """It embeds no box; `pairs.student` does."""
+
+
+class Siglip(OfCrops):
+    """Embeds each crop, and the boxes in it, beside its texts."""
 
     stride = 16
 
@@ -116,17 +133,12 @@ class Siglip(Backbone):
         tokens = self.model.post_layernorm(self.model.encoder(tokens).last_hidden_state)
         return tokens.reshape(-1, 14, 14, self.width)
 
-    def make_encoder(self, config: SpatialConfig) -> nn.Module:
-        return CropEncoder(self.width, config)
-
     def forward(self, pixels: Tensor, aspect: Tensor, given: GivenPairs | None = None) -> Features:
-        assert given is not None
-        crops, boxes = super().forward(pixels.flatten(0, 1), aspect), given.boxes.flatten(0, 1)
-        embeddings = self.embed(crops.tokens, coverage(crops.places, within(boxes, boxes[:, :1])))
-        tokens, places, embeddings = (
-            value.reshape(pixels.shape[0], -1, *value.shape[1:]) for value in (crops.tokens, crops.places, embeddings)
-        )
-        return Features(tokens, places, aspect, embeddings, given.boxes, given.hints)
+        features = super().forward(pixels, aspect, given)
+        assert features.boxes is not None
+        tokens, places, boxes = (x.flatten(0, 1) for x in (features.tokens, features.places, features.boxes))
+        embeddings = self.embed(tokens, coverage(places, within(boxes, boxes[:, :1])))
+        return replace(features, detections=embeddings.reshape(pixels.shape[0], -1, *embeddings.shape[1:]))
 
     def embed(self, tokens: Tensor, covered: Tensor) -> Tensor:
         """[B, M, width] its attention pooling, over the tokens under each box. A box costs no pass of its own."""
@@ -146,4 +158,6 @@ def empty_backbone(config: ModelConfig) -> Backbone:
     with torch.device("meta"):
         if config.backbone.kind == "detr":
             return Detr(config.spatial)
-        return Dinov2(config.backbone) if config.backbone.kind == "dinov2" else Siglip(config.backbone)
+        if config.backbone.kind == "siglip":
+            return Siglip(config.backbone)
+        return (Dinov2OfCrops if config.detector else Dinov2)(config.backbone)

@@ -16,6 +16,7 @@ from rtaformer.modeling.pairs.adapter import Adapter
 from rtaformer.modeling.pairs.evidence import CUES, USUAL_ACTIONS, Evidence, log_cue
 from rtaformer.modeling.pairs.prior import GEOMETRY, pair_geometry
 from rtaformer.modeling.pairs.source import PairQueries, PairSource
+from rtaformer.modeling.pairs.student import Student
 from rtaformer.modeling.tensors import Features, GivenPairs, Queries
 from rtaformer.modeling.transformer import Decoder, Memory
 
@@ -52,14 +53,17 @@ class ProposedSource(PairSource):
         self.query = mlp(width + KIND + CUES, width, width, dropout=spatial.dropout)
         self.norm = nn.LayerNorm(width)
         self.adapter = Adapter(config.vocabulary, width, config.text_encoder.width) if config.adapter else None
+        self.student = None
+        if config.backbone.kind == "dinov2":
+            self.student = Student(config.backbone.width, config.text_encoder.width).requires_grad_(False)
         self.scores_use = not self.adapter  # A user who lists an idle pair wants it.
 
     def forward(
         self, memory: Memory, features: Features, given: GivenPairs | None, every_layer: bool
     ) -> list[PairQueries]:
         """A row for each crop, [B × K, M, ...]."""
-        assert features.detections is not None and features.boxes is not None and features.hints is not None
-        embeddings, boxes, hints = (x.flatten(0, 1) for x in (features.detections, features.boxes, features.hints))
+        assert features.boxes is not None and features.hints is not None
+        embeddings, boxes, hints = self.embeddings(features), features.boxes.flatten(0, 1), features.hints.flatten(0, 1)
         aspect = features.aspect[:, None].expand(-1, features.boxes.shape[1]).reshape(-1, 1)
         crop, person, things, count = embeddings[:, :1], embeddings[:, 1:2], embeddings[:, 2:], hints.shape[1]
         subjects, objects = boxes[:, 1:2].expand(-1, count, -1), boxes[:, 2:]
@@ -102,6 +106,14 @@ class ProposedSource(PairSource):
         if blends:
             prior = prior + self.evidence.zero_shot_predicates(person, named.argmax(-1))
         return [PairQueries(subjects, objects, logits, pair, pair, prior)]
+
+    def embeddings(self, features: Features) -> Tensor:
+        """[B × K, 2 + M, width] SigLIP's, or the student's guess at them."""
+        if self.student:
+            assert features.boxes is not None
+            return self.student(*(x.flatten(0, 1) for x in (features.tokens, features.places, features.boxes)))
+        assert features.detections is not None
+        return features.detections.flatten(0, 1)
 
     def _placing(self, is_anchor: Tensor, is_thing: Tensor, said: Tensor) -> Tensor:
         """[B, M, C] what else is known of which box an object is at. Few examples teach that one anchor suits all."""
