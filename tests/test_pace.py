@@ -5,7 +5,7 @@ import pytest
 import supervision
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageFilter
+from PIL import Image
 from test_proposed import sees_colours
 from test_stream import assert_same
 
@@ -16,6 +16,7 @@ from rtaformer.modeling.engine import TorchEngine
 from rtaformer.modeling.network import Network
 from rtaformer.modeling.pretrained import load_pretrained
 from rtaformer.modeling.transfer import embed_names
+from rtaformer.runtime.pace import HAND
 from rtaformer.runtime.tracking.motion import REACH, Motion
 from rtaformer.runtime.tracking.scene import SIDE, Scene
 
@@ -97,14 +98,14 @@ def test_a_small_change_in_a_long_still_scene_is_read_at_once_even_in_the_dark(p
 
 def test_a_change_too_slow_to_show_between_neighbours_adds_up(predictor):
     fading = [Image.blend(room(), room(20), share / 64) for share in range(30)]
-    assert Scene(fading[1]).is_still_since(Scene(fading[0]))
+    assert Scene(fading[1]).changed_since(Scene(fading[0])) == 0
     assert {*range(33, 45)} & {*read(predictor, [room()] * 33 + fading)}
 
 
 def test_grain_is_no_change():
-    grain = np.random.default_rng(0).normal(0, 5, (2, 256, 320, 3))
+    grain = np.random.default_rng(0).normal(0, 4, (2, 256, 320, 3))
     first, second = (Image.fromarray((room(20) + one).clip(0, 255).astype(np.uint8)) for one in grain)
-    assert Scene(first.filter(ImageFilter.SMOOTH)).is_still_since(Scene(second.filter(ImageFilter.SMOOTH)))
+    assert Scene(first).changed_since(Scene(second)) <= HAND
 
 
 def test_the_users_boxes_are_never_replaced_by_tracked_ones(predictor):

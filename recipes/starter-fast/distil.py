@@ -28,7 +28,7 @@ from rtaformer.training.frames import Frames
 from rtaformer.training.loop import learning_rate
 from rtaformer.training.views import View, degraded
 
-CROP, DETECTOR = (196, 196), (352, 264)
+CROP, DETECTOR = (196, 196), (288, 216)
 """The crop has as many tokens as the teacher's."""
 EMBEDDINGS = PhaseConfig(steps=3000, batch=64, learning_rate=2e-3, weight_decay=0.1, warmup=0.05, decay=0.8)
 ANSWERS = PhaseConfig(steps=1500, batch=32, learning_rate=7e-4, weight_decay=0.1, warmup=0.05, decay=0.8)

@@ -47,9 +47,11 @@ def evaluate(
     from rtaformer.io.files import write_json
     from rtaformer.io.jsonl import read_labels
     from rtaformer.io.outputs.claims import claim
+    from rtaformer.io.workers import collect_seldom
     from rtaformer.viz.report import best_pairs, write_report
     from rtaformer.viz.tables import evaluation_notes, evaluation_tables
 
+    collect_seldom()
     truth = read_labels(labels)
     claimed = claim(_origin("evaluate", labels, truth, [predictions] if predictions else [], model), json, report)
     evaluation, drawn = Evaluation(truth, protocol, task), {}

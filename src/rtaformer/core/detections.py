@@ -106,7 +106,7 @@ def detect(picture: Image.Image, size: tuple[int, int], config: ModelConfig, run
     def entities(boxes: Floats, kind: int) -> Entities:
         return Entities(vocabulary, np.full(len(boxes), kind), boxes, np.full(len(boxes), NO_ID))
 
-    hints = coco[order] @ class_map(vocabulary)
+    hints = np.einsum("nk,kc->nc", coco[order], class_map(vocabulary))  # `@` would set BLAS's threads spinning.
     return Detections(
         entities(people, vocabulary.subject_class), entities(boxes[order], UNKNOWN), scores[order], hints, bounds
     )

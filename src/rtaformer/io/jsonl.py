@@ -6,9 +6,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
 
 from rtaformer.core.coverage import Coverage, CoverageFile
 from rtaformer.core.errors import InputError, located
@@ -27,7 +24,12 @@ LARGE, PIECE = 64 * 2**20, 4 * 2**20
 MOST_WORKERS = 4
 """More would only wait for the process that uses their graphs."""
 
-Parsed = tuple[int, SceneGraph | InputError]
+Parsed = SceneGraph | InputError | None
+"""What a line holds. It does not yet know its number, so any piece of a file can be parsed alone."""
+
+
+class _TooLong(InputError):
+    """Where the next line starts is not worth finding out."""
 
 
 def read_graphs(
@@ -46,53 +48,45 @@ def read_graphs(
     else:
         parsed = _parse(path, vocabulary, labels)
     seen: dict[tuple[str, int], int] = {}
-    for number, graph in parsed:
-        if isinstance(graph, SceneGraph) and (first := seen.setdefault(graph.key, number)) != number:
-            graph = InputError(
-                f"{graph.origin}: frame {graph.frame} of {graph.video!r} is listed twice, first on line {first}"
-            )
-        if isinstance(graph, SceneGraph):
-            yield graph
-        elif on_fault:
-            on_fault(graph)
-        else:
-            raise graph
+    for number, held in enumerate(parsed, 1):
+        origin = f"{path}, line {number}"
+        if isinstance(held, SceneGraph):
+            if (first := seen.setdefault(held.key, number)) == number:
+                yield replace(held, origin=origin)
+                continue
+            held = InputError(f"frame {held.frame} of {held.video!r} is listed twice, first on line {first}")
+        if held is not None:
+            if on_fault is None or isinstance(held, _TooLong):
+                raise InputError(f"{origin}: {held}")
+            on_fault(InputError(f"{origin}: {held}"))
 
 
-class _Piece(NamedTuple):
-    start: int = 0
-    """In bytes."""
-    lines: range = range(1, sys.maxsize)
-
-
-def _pieces(path: Path) -> Iterator[_Piece]:
-    start, first = 0, 1
+def _pieces(path: Path) -> Iterator[range]:
+    """Runs of bytes that hold whole lines."""
+    start, size = 0, path.stat().st_size
     with path.open("rb") as file:
-        while data := file.read(PIECE) + file.readline(MAX_LINE_BYTES):
-            count = int(np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n"))) + 1
-            yield _Piece(start, range(first, first + count))
-            start, first = start + len(data), first + count
+        while start < size:
+            end = file.seek(start + PIECE) + len(file.readline(MAX_LINE_BYTES))
+            yield range(start, start := end)
 
 
-def _parse_piece(path: Path, vocabulary: Vocabulary, labels: bool, piece: _Piece) -> list[Parsed]:
+def _parse_piece(path: Path, vocabulary: Vocabulary, labels: bool, piece: range) -> list[Parsed]:
     return list(_parse(path, vocabulary, labels, piece))
 
 
-def _parse(path: Path, vocabulary: Vocabulary, labels: bool, piece: _Piece = _Piece()) -> Iterator[Parsed]:  # noqa: B008
+def _parse(path: Path, vocabulary: Vocabulary, labels: bool, piece: range = range(sys.maxsize)) -> Iterator[Parsed]:
     folder = path.parent
     with path.open("rb", buffering=2**18) as file:
-        if piece.start:
-            file.seek(piece.start)
-        for number, data in zip(piece.lines, iter(lambda: file.readline(MAX_LINE_BYTES), b""), strict=False):
-            origin = f"{path}, line {number}"
-            if len(data) == MAX_LINE_BYTES:
-                raise InputError(f"{origin}: longer than {MAX_LINE_BYTES >> 20} MB; expected one frame a line")
+        at = piece.start and file.seek(piece.start)  # A pipe cannot seek.
+        while at < piece.stop and (data := file.readline(MAX_LINE_BYTES)):
+            at += len(data)
             try:
-                with located(origin):
-                    if text := decode(data).strip():
-                        yield number, parse_line(text, vocabulary, labels=labels, folder=folder, origin=origin)
+                if len(data) == MAX_LINE_BYTES:
+                    raise _TooLong(f"longer than {MAX_LINE_BYTES >> 20} MB; expected one frame a line")
+                text = decode(data).strip()
+                yield parse_line(text, vocabulary, labels=labels, folder=folder) if text else None
             except InputError as error:
-                yield number, error
+                yield error
 
 
 def _in_any_case(folder: Path, name: str) -> Path | None:

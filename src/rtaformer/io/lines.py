@@ -52,9 +52,7 @@ class _Line(Strict):
     pairs: list[_Pair] = Field(max_length=MAX_PAIRS)
 
 
-def parse_line(
-    text: str, vocabulary: Vocabulary, *, labels: bool, folder: Path = Path(), origin: str = ""
-) -> SceneGraph:
+def parse_line(text: str, vocabulary: Vocabulary, *, labels: bool, folder: Path = Path()) -> SceneGraph:
     """`labels` refuses scores. Without it either kind is read, and a listed predicate scores 1."""
     if not (text.startswith("{") and text.rstrip().endswith("}")):
         raise InputError("not valid JSON Lines: each line must be one whole frame, from { to }")
@@ -95,7 +93,6 @@ def parse_line(
         labelled=labelled,
         ids=id_rows[:, 0],
         source=folder / line.source.replace("\\", "/") if line.source else None,
-        origin=origin,
     )
 
 

@@ -1,5 +1,6 @@
 """Work on several cores."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -13,6 +14,11 @@ import psutil
 
 S = TypeVar("S")
 T = TypeVar("T")
+
+
+def collect_seldom() -> None:
+    """For a process of our own. One line of predictions makes enough objects to set the collector off by default."""
+    gc.set_threshold(20_000)
 
 
 def cores() -> int:
@@ -48,5 +54,6 @@ def _follow_parent() -> None:
             parent.join()
             os._exit(1)
 
+    collect_seldom()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=wait, daemon=True).start()

@@ -92,8 +92,8 @@ def _options() -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = cores()
     options.log_severity_level = 4
-    # Between runs the cores are wanted by the other session and the video decoder.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # A thread that waits must leave its core to the other sessions and the video decoder.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return options
 
 

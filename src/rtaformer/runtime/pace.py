@@ -17,6 +17,9 @@ from rtaformer.runtime.tracking.scene import Scene
 
 LOST = 1.0
 """From this misfit on, a person has turned, bent or gone too far to be followed."""
+HAND, PERSON = 2, 8
+"""A scene is still if no more pixels have changed than these: less than a hand or, with nobody in it, than a quarter
+of the smallest person that counts."""
 
 
 class Taken(NamedTuple):
@@ -37,6 +40,9 @@ class Taken(NamedTuple):
     def is_blank(self) -> bool:
         """It has crops and nobody in them, so it is parsed as any other such frame was."""
         return "hints" in self.inputs and not self.inputs["boxes"].any()
+
+    def is_like(self, scene: Scene) -> bool:
+        return scene.changed_since(self.scene) <= (PERSON if self.is_blank else HAND)
 
     def moved(self, queries: Packed) -> Packed:
         """That frame's queries, with each box where its contents now are."""
@@ -62,7 +68,7 @@ class Pace:
 
     def read(self, taken: Taken) -> None:
         assert taken.time is not None
-        if self._last is None or not taken.scene.is_still_since(self._last.scene):
+        if self._last is None or not self._last.is_like(taken.scene):
             self._still_since = taken.time
         self._last, self._carried = taken, 0
 
@@ -76,12 +82,12 @@ class Pace:
         carried = last._replace(frame=frame, time=time, scene=scene, is_carried=True)
         self._carried += 1
         # The detector may have missed someone who keeps still, so it looks again each time the stillness doubles.
-        if age < min(last.time - self._still_since, config.still) and scene.is_still_since(last.scene):
+        if age < min(last.time - self._still_since, config.still) and last.is_like(scene):
             return carried
         if self._carried > config.tracked or age > config.within or scene.shift_from(last.scene) is None:
             return None
         if not len(people):
-            return carried if scene.is_still_since(last.scene) else None
+            return carried if last.is_like(scene) else None
         motion, boxes = Motion(last.scene, scene), people.boxes / (size * 2)
         if (motion.misfits(boxes) >= LOST).any():
             return None

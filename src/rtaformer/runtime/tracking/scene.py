@@ -13,9 +13,8 @@ WHITENING = 0.7
 """At 1 this would be phase correlation, which blur and noise upset."""
 SAME_SCENE = 1.15
 """Of the colours' likeness plus twice the correlation. Unrelated photos stay below it."""
-NOISE, SPECKS = 12, 2
-"""A picture is still if no more than a few of its small copy's pixels change by more than these grey levels. In a
-dim or flat one the levels are fewer: a third of its contrast."""
+NOISE = 12
+"""Grey levels that are no change. In a dim or flat picture they are fewer: a third of its contrast."""
 
 
 class Scene:
@@ -38,10 +37,10 @@ class Scene:
         peak = np.array(divmod(correlation.argmax(), SIDE))[::-1]
         return ((peak + SIDE // 2) % SIDE - SIDE // 2) / SIDE * self._extent
 
-    def is_still_since(self, earlier: "Scene") -> bool:
-        """Nothing has changed anywhere, be it as small as a hand."""
+    def changed_since(self, earlier: "Scene") -> float:
+        """How many pixels of the small copy, which has 128 a side."""
         noise = min(NOISE, earlier.grey.std() / 3)
-        return int(np.count_nonzero(np.abs(self._pixels.astype(np.int16) - earlier._pixels) > noise)) <= 3 * SPECKS
+        return int(np.count_nonzero(np.abs(self._pixels.astype(np.int16) - earlier._pixels) > noise)) / 3
 
     def look(self, box: Floats) -> Floats:
         """The colours in the middle of a box that is given in shares. The dot product of two is their likeness."""
