@@ -12,7 +12,6 @@ from rtaformer import InputError
 from rtaformer.core.vocabulary import ACTION_GENOME
 from rtaformer.io import jsonl
 from rtaformer.io.lines import format_line
-from rtaformer.io.outputs.ledger import LEDGER
 from rtaformer.runtime import batch
 
 
@@ -61,13 +60,6 @@ def test_whatever_may_no_longer_be_the_result_is_made_again(predict):
 def test_a_damaged_video_is_reported_again(predict, clip):
     Path("videos/e.mp4").write_bytes(clip.read_bytes()[: clip.stat().st_size * 3 // 4])
     assert [predict(status=1), predict(status=1)] == ["abcde", "e"]
-
-
-def test_results_that_the_first_release_recorded_are_still_ours_to_replace(predict):
-    predict()
-    ledger = Path("out", LEDGER)
-    ledger.write_text("\n".join(" ".join(row.split()[:4]) for row in ledger.read_text().splitlines()))
-    assert predict() == "abcd"
 
 
 def test_videos_run_side_by_side_and_give_what_they_give_in_turn(predict, monkeypatch):

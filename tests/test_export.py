@@ -79,6 +79,15 @@ def test_a_tiny_guard_against_dividing_by_zero_is_exported_too(tmp_path):
     assert shares.tolist() == [[0, 0, 0]]
 
 
+def test_a_model_that_branches_on_a_value_is_refused_and_leaves_nothing(tiny_network, tmp_path, monkeypatch):
+    network = tiny_network()
+    grid = network.backbone.grid
+    monkeypatch.setattr(network.backbone, "grid", lambda pixels: grid(pixels if pixels.any() else pixels + 1))
+    with pytest.raises(InputError, match="PyTorch cannot export this model"):
+        export(network, tmp_path / "onnx")
+    assert not (tmp_path / "onnx").exists()
+
+
 @pytest.mark.parametrize("temporal", TEMPORAL, ids=TEMPORAL.values())
 def test_every_presets_design_exports_equal_to_eager_on_two_shapes(
     tiny_network, tiny_export, tmp_path, temporal, monkeypatch

@@ -68,7 +68,7 @@ def test_a_walking_person_is_read_on_every_other_frame_and_boxed_where_they_are_
     pictures = [room(20 + 15 * step) for step in range(8)]
     assert read(predictor, pictures) == [0, 2, 4, 6]
     stream = predictor.stream(threshold=0)
-    graphs = [graph for picture in pictures for graph in stream.push(picture)] + stream.close()
+    graphs = [graph for at, picture in enumerate(pictures) for graph in stream.push(picture, at / 2)] + stream.close()
     np.testing.assert_allclose([graph.subject_boxes[0, 0] for graph in graphs], range(20, 140, 15), atol=1)
     assert len({id for graph in graphs for id in graph.entity_ids[:, 0].tolist()} - {-1}) == 1
 
@@ -76,6 +76,14 @@ def test_a_walking_person_is_read_on_every_other_frame_and_boxed_where_they_are_
 def test_every_frame_is_read_if_asked_or_if_frames_are_far_apart(predictor):
     pictures = [room(20 + 15 * step) for step in range(4)]
     assert read(predictor, pictures, every_frame=True) == read(predictor, pictures, fps=1) == [0, 1, 2, 3]
+
+
+def test_every_frame_with_no_clock_is_read(predictor, monkeypatch):
+    stream, looks = predictor.stream(), []
+    monkeypatch.setattr(predictor.engine, "detect", lambda inputs: looks.append(1) or sees_colours(inputs))
+    for _ in range(3):
+        stream.push(room(20))
+    assert len(looks) == 3
 
 
 @pytest.mark.parametrize("second", [room(200), room(), room(20, seed=5).rotate(180)], ids=["leap", "gone", "cut"])
@@ -113,7 +121,7 @@ def test_the_users_boxes_are_never_replaced_by_tracked_ones(predictor):
     for left in (20, 23, 26):
         boxes = np.array([[left, 30, 100, 230], [0, 0, 9, 9]], float)
         found = supervision.Detections(boxes, data={"class_name": np.array(["person", "cup"])})
-        graphs += stream.push(room(20), detections=found)
+        graphs += stream.push(room(20), (left - 20) / 6, found)
     assert [graph.subject_boxes[0, 0] for graph in graphs + stream.close()] == [20, 23, 26]
 
 

@@ -112,8 +112,9 @@ def test_someone_beside_a_door_is_seldom_said_to_stand_on_it(starter):
 
 
 @needs_real_data
-def test_the_starter_sees_someone_sit_on_a_chair_and_then_not(starter):
-    graphs = list(starter.predict(HOMES / "videos/s1-fall-15.mp4"))
+@pytest.mark.parametrize("model", ["starter", "starter-fast"])
+def test_a_starter_sees_someone_sit_on_a_chair_and_then_not(model):
+    graphs = list(Predictor.load(model).predict(HOMES / "videos/s1-fall-15.mp4"))
     sitting = [("sitting_on", "chair") in {triplet[1:3] for triplet in graph.triplets()} for graph in graphs]
     assert all(sitting[:2]) and not any(sitting[-3:])
 

@@ -11,6 +11,7 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from onnxscript.optimizer import fold_constants, remove_unused_nodes
 from torch import Tensor, nn
 
+from rtaformer.core.errors import InputError
 from rtaformer.core.frontend import example_inputs
 from rtaformer.core.preprocess import batched
 from rtaformer.io.model_store import DETECT, PARSE, REFINE, write_config
@@ -53,7 +54,11 @@ class _Refine(_Parse):
 def export(network: Network, out: Path) -> None:
     """Write a new folder that `Predictor.load` reads, and ONNX Runtime alone can run."""
     with new_folder(out) as folder:
-        write_network(network, folder)
+        try:
+            write_network(network, folder)
+        except torch.onnx.OnnxExporterError as error:  # As for a plug-in that branches on a tensor's value.
+            cause = str(error.__cause__ or error).partition("\n")[0]
+            raise InputError(f"PyTorch cannot export this model: {cause}") from None
         if network.config.detector:
             write_detector(load_detr(network.config.detector), folder)
 

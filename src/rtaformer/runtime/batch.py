@@ -13,6 +13,9 @@ from rtaformer.io.progress import track
 from rtaformer.runtime.predictor import Predictor
 from rtaformer.runtime.results import Job, Options, Result, predict_to_files
 
+MOST_STREAMS = 8
+"""Each takes memory, and they share one interpreter. Further cores work inside the networks."""
+
 
 def settings_digest(model: str, options: Options, *others: object) -> str:
     """Of all that decides a result besides its input. Empty for a model with a plug-in, whose code is not ours."""
@@ -33,7 +36,7 @@ def predict_batch(
         with isolated(jobs[0].input.path, on_fault):
             yield jobs[0], predict_to_files(predictor, jobs[0], options, settings)
         return
-    pool, stop = ThreadPoolExecutor(predictor.engine.streams), threading.Event()
+    pool, stop = ThreadPoolExecutor(min(predictor.engine.streams, MOST_STREAMS)), threading.Event()
     try:
         results = [pool.submit(predict_to_files, predictor, job, options, settings, stop) for job in jobs][::-1]
         for done, job in enumerate(jobs):

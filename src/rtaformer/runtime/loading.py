@@ -27,7 +27,7 @@ def load_engine(folder: Path, device: str | None = None, eager: bool = False, ob
     # A backbone in a folder can change under its name, so nothing made from it is kept.
     keeps = not any(Path(part.id).is_dir() for part in (config.backbone, config.detector) if part)
     with _needs_pytorch():
-        # So can a plug-in, and tracing one would silently fix whichever way its branches first went.
+        # So can a plug-in.
         if not eager and keeps and not config.plugins and _is_cpu(device):
             try:
                 return _prepared_engine(folder, config, objects)

@@ -127,6 +127,8 @@ class Stream:
         """`boxes` is asked only if the frame is taken, with its size."""
         if not self._sampler.wants(frame):
             return None
+        if self._pace and frame.time is None:  # Nothing says that the last frame was a moment ago.
+            self._pace.forget()
         picture = frame.picture()
         time = round(frame.index * self._sampler.interval, 6) if frame.time is None else frame.time
         return self.take(picture, frame.index, time, boxes(full_size(picture)))

@@ -170,7 +170,7 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 
 def _stamp(settings: str, paths: Iterable[Path]) -> str:
-    return digest(settings, [path.name for path in paths]) if settings else "-"
+    return digest(settings, [path.name for path in paths]) if settings else ""
 
 
 def _rescue(drafts: Sequence[Path], changed: Path, folder: Path) -> Taken:

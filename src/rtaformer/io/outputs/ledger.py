@@ -25,7 +25,7 @@ class Entry(NamedTuple):
     """Of the command, and the names of its inputs."""
     version: str
     """Of what those inputs held."""
-    settings: str = "-"
+    settings: str = ""
     """Of all else that decided it, from a command that can leave a finished result as it is."""
 
 
