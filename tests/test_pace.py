@@ -92,7 +92,7 @@ def test_a_frame_in_which_the_person_is_lost_is_read(predictor, second):
 
 
 def test_a_still_room_is_read_ever_less_often_up_to_a_limit(predictor):
-    assert read(predictor, [room()] * 100) == [0, 2, 4, 8, 16, 32, 64, 96]
+    assert read(predictor, [room()] * 160) == [0, 2, 8, 32, 92, 152]
 
 
 @pytest.mark.parametrize("dim", [1, 0.1])

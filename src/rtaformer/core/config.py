@@ -186,7 +186,7 @@ class PaceConfig(Strict):
     tracked: int = Field(default=1, ge=0, le=256)
     within: PositiveFloat = 0.75
     """After a frame that was read, its boxes are tracked through at most this many more, within these seconds."""
-    still: NonNegativeFloat = 16.0
+    still: NonNegativeFloat = 30.0
     """The most seconds for which a scene in which nothing changes goes unread."""
 
 

@@ -17,6 +17,8 @@ from rtaformer.runtime.tracking.scene import Scene
 
 LOST = 1.0
 """From this misfit on, a person has turned, bent or gone too far to be followed."""
+BACK_OFF = 3
+"""A scene is left unread for this many times as long as it had been still."""
 HAND, PERSON = 2, 8
 """A scene is still if no more pixels have changed than these: less than a hand or, with nobody in it, than a quarter
 of the smallest person that counts."""
@@ -81,8 +83,8 @@ class Pace:
         age, people = time - last.time, last.given.people
         carried = last._replace(frame=frame, time=time, scene=scene, is_carried=True)
         self._carried += 1
-        # The detector may have missed someone who keeps still, so it looks again each time the stillness doubles.
-        if age < min(last.time - self._still_since, config.still) and last.is_like(scene):
+        # The detector may have missed someone who keeps still, so it looks again, ever less often.
+        if age < min(BACK_OFF * (last.time - self._still_since), config.still) and last.is_like(scene):
             return carried
         if self._carried > config.tracked or age > config.within or scene.shift_from(last.scene) is None:
             return None
