@@ -15,8 +15,9 @@ from rtaformer.modeling.layers import product, zero
 SCALE = 10.0
 """Of SigLIP's unit embeddings, to make them about as long as a query."""
 SCENES = 256
-UNLIKE, ALIKE = 0.82, 0.88
-"""Cosines of two crops' embeddings. Most crops of other homes are below the first, and of one room above the second."""
+COSINES = {"siglip": (0.82, 0.88), "dinov2": (0.91, 0.95)}
+"""Of two crops' embeddings. Most crops of other homes are below the first, and of one room above the second.
+A student's guesses are more alike than SigLIP's own."""
 
 
 class Adapter(nn.Module):
@@ -24,8 +25,9 @@ class Adapter(nn.Module):
     new_predicates: Tensor
     """[C] and [P], those that the frozen part has never learned. An idle predicate is safe to say, so it is not."""
 
-    def __init__(self, vocabulary: Vocabulary, width: int, text_width: int) -> None:
+    def __init__(self, vocabulary: Vocabulary, width: int, text_width: int, backbone: str = "siglip") -> None:
         super().__init__()
+        self.unlike, self.alike = COSINES[backbone]
         self.objects = LinearClassifier(width + text_width, Rows(vocabulary, "objects"))
         self.predicates = LinearClassifier(width + 2 * text_width, Rows(vocabulary, "predicates"))
         self.moves = ClassEmbedding(vocabulary, 4 * (width + 1))
@@ -52,7 +54,7 @@ class Adapter(nn.Module):
     def reach(self, crop: Tensor) -> Tensor:
         """[B, 1, C] how far each object is corrected in this crop."""
         likeness = product(crop, self.scenes.T).amax(-1, keepdim=True)
-        familiar = ((likeness - UNLIKE) / (ALIKE - UNLIKE)).clamp(0, 1)
+        familiar = ((likeness - self.unlike) / (self.alike - self.unlike)).clamp(0, 1)
         return torch.maximum(familiar * self.labelled.weight[:, 0], self.new_objects)
 
     def of_objects(self, query: Tensor, things: Tensor, crop: Tensor) -> Tensor:

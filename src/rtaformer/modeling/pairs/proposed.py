@@ -52,7 +52,9 @@ class ProposedSource(PairSource):
         self.score = Scorer(width)
         self.query = mlp(width + KIND + CUES, width, width, dropout=spatial.dropout)
         self.norm = nn.LayerNorm(width)
-        self.adapter = Adapter(config.vocabulary, width, config.text_encoder.width) if config.adapter else None
+        self.adapter = None
+        if config.adapter:
+            self.adapter = Adapter(config.vocabulary, width, config.text_encoder.width, config.backbone.kind)
         self.student = None
         if config.backbone.kind == "dinov2":
             self.student = Student(config.backbone.width, config.text_encoder.width).requires_grad_(False)
