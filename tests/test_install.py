@@ -78,7 +78,7 @@ def test_the_wheel_holds_the_models_and_the_presets(light):
         "print(len(PRESETS), *((folder / 'model.safetensors').stat().st_size for folder in BUNDLED.values()))"
     )
     presets, *sizes = map(int, light("-c", code).stdout.split())
-    assert presets == len(list(ROOT.glob("src/rtaformer/presets/*"))) and len(sizes) == 3 and max(sizes) < 15e6
+    assert presets == len(list(ROOT.glob("src/rtaformer/presets/*"))) and len(sizes) == 4 and max(sizes) < 15e6
 
 
 def test_a_prepared_model_starts_without_importing_pytorch(clip):
