@@ -12,6 +12,7 @@ from rtaformer.core.vocabulary import ACTION_GENOME
 from rtaformer.datasets.simulator.clips import simulate
 from rtaformer.export.exporter import export
 from rtaformer.io.recipes import load_recipe
+from rtaformer.io.workers import collect_seldom
 from rtaformer.modeling.checkpoint import load_model
 from rtaformer.modeling.network import Network
 from rtaformer.modeling.pretrained import load_pretrained
@@ -19,6 +20,7 @@ from rtaformer.training.trainer import train
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+collect_seldom()  # The exporter makes millions of objects.
 
 
 class Result(NamedTuple):

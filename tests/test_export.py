@@ -34,7 +34,9 @@ from rtaformer.runtime.engines import OnnxEngine
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "onnx_runtime.py"
 TEMPORAL = {
-    "null" if temporal is None else temporal.model_copy(update={"feedforward": 32}).model_dump_json(): name
+    "null"
+    if temporal is None
+    else temporal.model_copy(update={"feedforward": 32, "keep": (0.5,)}).model_dump_json(): name
     for name in PRESETS
     for temporal in [load_recipe(name).model.temporal]
 }

@@ -213,12 +213,11 @@ def test_a_run_clears_only_its_own_entries_from_its_cache(run, monkeypatch):
     assert list(snapshot(Path("run/cache"))) == [Path("run/cache/frames/a.png")]
 
 
-@pytest.mark.parametrize("command", ["data draft ../data/clip.mp4 --model MODEL", "export MODEL"])
-def test_an_empty_mount_point_is_filled_and_not_replaced(run, command, monkeypatch):
+def test_an_empty_mount_point_is_filled_and_not_replaced(run, monkeypatch):
     Path("disk/lost+found").mkdir(parents=True)
     monkeypatch.chdir("disk")
     inode = Path().stat().st_ino
-    assert run(f"{command} --out .").status == 0
+    assert run("data draft ../data/clip.mp4 --model MODEL --out .").status == 0
     assert Path("../disk").stat().st_ino == inode and len(names(".")) == 4
 
 

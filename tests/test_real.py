@@ -96,7 +96,7 @@ def test_the_starter_reports_a_floor_only_where_it_sees_one(starter):
 @needs_real_data
 def test_the_starter_finds_a_chair_by_the_name_seat():
     label = next(one for one in read_labels(HOMES / "test.jsonl") if one.video == "s1-fall-15")
-    graph = next(Predictor.load("starter", objects=["seat"]).predict(label.source))
+    graph = next(Predictor.load("starter", objects=["seat"], eager=True).predict(label.source))
     true, found = (
         one.object_boxes[[one.object_names.index(name)]] for one, name in ((label, "chair"), (graph, "seat"))
     )
@@ -114,7 +114,7 @@ def test_someone_beside_a_door_is_seldom_said_to_stand_on_it(starter):
 @needs_real_data
 @pytest.mark.parametrize("model", ["starter", "starter-fast"])
 def test_a_starter_sees_someone_sit_on_a_chair_and_then_not(model):
-    graphs = list(Predictor.load(model).predict(HOMES / "videos/s1-fall-15.mp4"))
+    graphs = list(Predictor.load(model, eager=model != "starter").predict(HOMES / "videos/s1-fall-15.mp4"))
     sitting = [("sitting_on", "chair") in {triplet[1:3] for triplet in graph.triplets()} for graph in graphs]
     assert all(sitting[:2]) and not any(sitting[-3:])
 
