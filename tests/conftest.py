@@ -1,9 +1,11 @@
+import os
 import sys
 from typing import NamedTuple
 
 import pytest
 import torch
 import yaml
+from filelock import FileLock
 from hypothesis import settings
 
 from rtaformer import cli as commands
@@ -100,8 +102,12 @@ def tiny_model(tiny_recipe, clips, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def sim_export(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("exports") / "sim"
-    export(load_model("sim"), folder)
+    """Made once, by whichever of xdist's workers asks first."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "sim-export"
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            export(load_model("sim"), folder)
     return folder
 
 

@@ -77,7 +77,7 @@ def test_the_example_is_short():
     assert sum(len(path.read_text().splitlines()) for path in (EXAMPLES / "plugin").glob("*.*")) < 40
 
 
-@pytest.mark.parametrize("setting", [GATED, "--set=model.spatial.plugin=pooled", "--set=model.temporal.plugin=fixed"])
+@pytest.mark.parametrize("setting", ["--set=model.spatial.plugin=pooled", "--set=model.temporal.plugin=fixed"])
 def test_a_plugin_trains_streams_scores_and_exports(cli, train, setting, clips, clip):
     assert train(setting).status == 0
     assert cli("evaluate", clips / "val.jsonl", "--model", "run").status == 0
@@ -90,6 +90,8 @@ def test_a_plugin_trains_streams_scores_and_exports(cli, train, setting, clips, 
 
 def test_the_example_learns_and_without_it_only_its_export_runs(cli, train, site, clip):
     assert train(GATED).status == 0 and cli("export", "run", "--out", "export").status == 0
+    eager, exported = (list(Predictor.load(name).predict(clip, threshold=0))[5] for name in ("run", "export"))
+    np.testing.assert_allclose(eager.predicates, exported.predicates, atol=1e-4)
     learned = read_tensors(Path("run/model/model.safetensors"))[0]["temporal.module.gate.2.weight"]
     assert learned.shape == (1, 5) and learned.any()
     sys.path.remove(str(site))
